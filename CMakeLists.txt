@@ -1,0 +1,26 @@
+# SPDX-License-Identifier: MIT
+cmake_minimum_required(VERSION 3.25)
+project(npu VERSION 0.1.0 LANGUAGES C CXX)
+
+option(NPU_TESTS "Build the tests and benchmarks" OFF)
+option(NPU_WERROR "Treat warnings as errors" OFF)
+set(NPU_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
+
+include(cmake/compiler.cmake)
+include(cmake/targets.cmake)
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+
+add_subdirectory(uapi)
+add_subdirectory(base)
+add_subdirectory(tensor)
+add_subdirectory(firmware)
+add_subdirectory(userspace)
+add_subdirectory(tools)
+add_subdirectory(examples)
+if(NPU_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
