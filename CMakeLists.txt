@@ -7,6 +7,7 @@ option(NPU_WERROR "Treat warnings as errors" OFF)
 set(NPU_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes them")
 
 include(cmake/compiler.cmake)
+include(cmake/vector.cmake)
 include(cmake/targets.cmake)
 
 find_package(PkgConfig REQUIRED)

@@ -1,0 +1,27 @@
+# SPDX-License-Identifier: MIT
+# Compiles *.vector.cpp files once for each instruction set in base/isa.h.
+
+find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
+
+set(npu_isas Portable)
+# Highway avoids its emulation on GCC 12 for a fault in 32-bit builds, which we do not make.
+set(npu_flags_Portable -DHWY_COMPILE_ONLY_EMU128 -DHWY_BROKEN_EMU128=0)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(APPEND npu_isas Avx2 AvxVnni Avx512Vnni)
+  set(npu_flags_Avx2 -DHWY_COMPILE_ONLY_STATIC -DHWY_DISABLE_PCLMUL_AES -march=x86-64-v3)
+  set(npu_flags_AvxVnni ${npu_flags_Avx2} -mavxvnni)
+  set(npu_flags_Avx512Vnni ${npu_flags_Avx2} -march=x86-64-v4 -mavx512vnni -mavx512vbmi)
+elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  list(APPEND npu_isas NeonDot)
+  set(npu_flags_NeonDot -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod)
+endif()
+
+function(npu_add_vector_sources target)
+  foreach(isa ${npu_isas})
+    add_library(${target}_${isa} OBJECT ${ARGN})
+    target_include_directories(${target}_${isa} PRIVATE $<TARGET_PROPERTY:${target},INCLUDE_DIRECTORIES>)
+    target_include_directories(${target}_${isa} SYSTEM PRIVATE ${HIGHWAY_INCLUDE_DIR})
+    target_compile_options(${target}_${isa} PRIVATE -DNPU_COMPILED_ISA=${isa} ${npu_flags_${isa}})
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${target}_${isa}>)
+  endforeach()
+endfunction()
