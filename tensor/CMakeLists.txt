@@ -1,1 +1,2 @@
 # SPDX-License-Identifier: MIT
+npu_library(npu_tensor npu_base)

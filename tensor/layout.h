@@ -3,6 +3,8 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <span>
 
 #include "tensor/data_type.h"
 #include "tensor/shape.h"
@@ -26,12 +28,19 @@ struct Layout {
 struct Geometry {
   int rank = 0;
   std::array<int64_t, kMaxRank + 1> extents{};
-  std::array<int64_t, kMaxRank + 1> strides{};  // bytes
-  int64_t size = 0;                             // bytes
+  // In bytes. Sub-byte types are packed, and a stride that is not whole bytes reads 0.
+  std::array<int64_t, kMaxRank + 1> strides{};
+  // In bytes, the padding after the last row included.
+  int64_t size = 0;
 };
 
 // Fails for a layout that does not suit the shape, for strides that overlap, and on overflow.
 Geometry geometry_of(DataType type, const Shape& shape, const Layout& layout = {});
+
+// The layout that has these byte strides for the declared axes, as arrays elsewhere give them.
+// Strides that run backwards, repeat elements or interleave axes have none.
+std::optional<Layout> layout_with_strides(DataType type, const Shape& shape,
+                                          std::span<const int64_t> strides);
 
 // How a tensor is held in one piece of memory.
 struct Format {
