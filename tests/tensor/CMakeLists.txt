@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+npu_test(tensor_test npu_tensor)
