@@ -13,6 +13,10 @@ namespace npu {
 format::Border same_padding(const Shape& image, format::Pair window, format::Pair stride,
                             format::Pair dilation, bool odd_one_before = false);
 
+// The same stored values under another quantisation, or none.
+TensorId relabel(GraphBuilder& builder, TensorId input, Quantization quantization);
+
+TensorId broadcast(GraphBuilder& builder, TensorId input, const Shape& shape);
 TensorId slice_axis(GraphBuilder& builder, TensorId input, int axis, int64_t start, int64_t extent);
 std::vector<TensorId> split(GraphBuilder& builder, TensorId input, int axis,
                             const std::vector<int64_t>& extents);

@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: MIT
+#include "userspace/compiler/passes/analysis.h"
+
+namespace npu::passes {
+
+std::vector<int32_t> count_readers(const Program& program) {
+  std::vector<int32_t> readers(program.tensors.size());
+  for (const Operation& operation : program.operations) {
+    for (const TensorId input : operation.inputs) {
+      if (input != kAbsent) ++readers[input];
+    }
+  }
+  for (const Port& port : program.outputs) ++readers[port.tensor];
+  return readers;
+}
+
+bool is_unary_elementwise(const Operation& operation) {
+  using enum format::Operator;
+  const format::Operator kind = operation.attributes->type;
+  return kind == Unary || kind == Lookup || kind == Convert || kind == Cast;
+}
+
+bool is_broadcasting(const Operation& operation) {
+  const format::Operator kind = operation.attributes->type;
+  return kind == format::Operator::Binary || kind == format::Operator::Select;
+}
+
+bool has_scale_per_axis(const Node& node) {
+  for (const auto* tensors : {&node.operation.inputs, &node.operation.outputs}) {
+    for (const TensorId tensor : *tensors) {
+      if (tensor != kAbsent && node.program.tensors[tensor].quantization.axis >= 0) return true;
+    }
+  }
+  return false;
+}
+
+std::vector<AxisGroup> group_axes(const Shape& from, const Shape& to) {
+  std::vector<AxisGroup> groups;
+  int64_t from_elements = 1;
+  int64_t to_elements = 1;
+  int next = 0;
+  for (int axis = 0; axis < from.rank(); ++axis) {
+    if (from[axis] == 1) continue;
+    if (from_elements == to_elements) groups.emplace_back();
+    groups.back().from.push_back(axis);
+    from_elements *= from[axis];
+    for (; to_elements < from_elements; ++next) {
+      if (to[next] != 1) groups.back().to.push_back(next);
+      to_elements *= to[next];
+    }
+  }
+  return groups;
+}
+
+std::vector<TensorId> add_copy(GraphBuilder& builder, const Node& node, std::vector<TensorId> inputs,
+                               std::shared_ptr<const format::OperatorUnion> attributes) {
+  Operation copy = node.operation;
+  if (attributes) copy.attributes = std::move(attributes);
+  copy.inputs = std::move(inputs);
+  copy.outputs.clear();
+  std::vector<Encoding> encodings;
+  encodings.reserve(node.operation.outputs.size());
+  for (const TensorId output : node.operation.outputs) {
+    const Tensor& tensor = node.program.tensors[output];
+    encodings.push_back({tensor.type, tensor.quantization});
+  }
+  return builder.add_operation(std::move(copy), std::move(encodings));
+}
+
+TensorId add_copy(GraphBuilder& builder, const Tensor& constant) {
+  const TensorId copy = builder.add_constant(
+      constant.shape, {constant.type, constant.quantization}, *constant.constant);
+  builder.set_name(copy, constant.name);
+  return copy;
+}
+
+}  // namespace npu::passes

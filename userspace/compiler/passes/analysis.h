@@ -1,0 +1,36 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <vector>
+
+#include "userspace/compiler/graph_builder.h"
+
+namespace npu::passes {
+
+using Permutation = std::vector<int32_t>;
+
+// By tensor. An output port counts as a reader.
+std::vector<int32_t> count_readers(const Program& program);
+
+// Each output element depends on the same position of the first input alone.
+bool is_unary_elementwise(const Operation& operation);
+// Or of all inputs, broadcast.
+bool is_broadcasting(const Operation& operation);
+bool has_scale_per_axis(const Node& node);
+
+// Axes of two shapes that span the same elements.
+struct AxisGroup {
+  std::vector<int> from;
+  std::vector<int> to;
+};
+
+// The smallest groups of a reshape, in order and without the axes of extent 1. The shapes must
+// have the same number of elements, and some.
+std::vector<AxisGroup> group_axes(const Shape& from, const Shape& to);
+
+// Adds a copy of the node, with other inputs and, if given, other attributes.
+std::vector<TensorId> add_copy(GraphBuilder& builder, const Node& node, std::vector<TensorId> inputs,
+                               std::shared_ptr<const format::OperatorUnion> attributes = {});
+TensorId add_copy(GraphBuilder& builder, const Tensor& constant);
+
+}  // namespace npu::passes
