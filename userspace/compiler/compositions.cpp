@@ -34,7 +34,9 @@ Shape image_shape(const GraphBuilder& builder, TensorId image) {
   return builder.shape(image);
 }
 
-int64_t divide_down(int64_t value, int64_t step) { return (value - (value < 0) * (step - 1)) / step; }
+int64_t divide_down(int64_t value, int64_t step) {
+  return (value - (value < 0) * (step - 1)) / step;
+}
 
 // One spatial axis of a transposed convolution. Outputs `stride` apart use the same few kernel
 // positions, so each of the `stride` phases is an ordinary convolution of `taps` positions.
@@ -140,8 +142,8 @@ TensorId interleave(GraphBuilder& builder, TensorId image, int64_t rows, int64_t
                     int64_t groups) {
   const Shape shape = builder.shape(image);
   const int64_t channels = shape[3] / rows / columns;
-  image = builder.reshape(image, {shape[0], shape[1], shape[2], groups, rows, columns,
-                                  channels / groups});
+  image = builder.reshape(image,
+                          {shape[0], shape[1], shape[2], groups, rows, columns, channels / groups});
   image = builder.transpose(image, {0, 1, 4, 2, 5, 3, 6});
   return builder.reshape(image, {shape[0], shape[1] * rows, shape[2] * columns, channels});
 }

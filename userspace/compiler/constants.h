@@ -15,6 +15,8 @@ TensorId add_integers(GraphBuilder& builder, const Shape& shape, Encoding encodi
                       const std::vector<int64_t>& values);
 TensorId add_floats(GraphBuilder& builder, const Shape& shape, std::vector<float> values);
 
-inline bool is_byte(DataType type) { return type == kInt8 || type == kUInt8; }
+inline bool is_byte(DataType type) {
+  return type == kInt8 || type == kUInt8;
+}
 
 }  // namespace npu

@@ -52,7 +52,8 @@ std::vector<AxisGroup> group_axes(const Shape& from, const Shape& to) {
   return groups;
 }
 
-std::vector<TensorId> add_copy(GraphBuilder& builder, const Node& node, std::vector<TensorId> inputs,
+std::vector<TensorId> add_copy(GraphBuilder& builder, const Node& node,
+                               std::vector<TensorId> inputs,
                                std::shared_ptr<const format::OperatorUnion> attributes) {
   Operation copy = node.operation;
   if (attributes) copy.attributes = std::move(attributes);
@@ -68,8 +69,8 @@ std::vector<TensorId> add_copy(GraphBuilder& builder, const Node& node, std::vec
 }
 
 TensorId add_copy(GraphBuilder& builder, const Tensor& constant) {
-  const TensorId copy = builder.add_constant(
-      constant.shape, {constant.type, constant.quantization}, *constant.constant);
+  const TensorId copy = builder.add_constant(constant.shape, {constant.type, constant.quantization},
+                                             *constant.constant);
   builder.set_name(copy, constant.name);
   return copy;
 }

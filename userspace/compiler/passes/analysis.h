@@ -29,7 +29,8 @@ struct AxisGroup {
 std::vector<AxisGroup> group_axes(const Shape& from, const Shape& to);
 
 // Adds a copy of the node, with other inputs and, if given, other attributes.
-std::vector<TensorId> add_copy(GraphBuilder& builder, const Node& node, std::vector<TensorId> inputs,
+std::vector<TensorId> add_copy(GraphBuilder& builder, const Node& node,
+                               std::vector<TensorId> inputs,
                                std::shared_ptr<const format::OperatorUnion> attributes = {});
 TensorId add_copy(GraphBuilder& builder, const Tensor& constant);
 

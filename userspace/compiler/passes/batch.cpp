@@ -195,7 +195,9 @@ class Rebatcher {
   // Operands line up at their last axes. Those without a batch must be the same for every item.
   int follow_broadcast(const Node& node) const {
     const Shape& result = node.output().shape;
-    const auto missing = [&](size_t input) { return result.rank() - node.input(input).shape.rank(); };
+    const auto missing = [&](size_t input) {
+      return result.rank() - node.input(input).shape.rank();
+    };
     size_t first = 0;
     while (axis_of(node, first) == kNoBatch) ++first;
     const int axis = axis_of(node, first) + missing(first);

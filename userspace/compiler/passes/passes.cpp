@@ -3,9 +3,9 @@
 
 #include <unordered_map>
 
+#include "base/error.h"
 #include "firmware/program/checker.h"
 #include "userspace/compiler/passes/stages.h"
-#include "base/error.h"
 
 namespace npu {
 

@@ -81,8 +81,9 @@ class Sinker {
   template <class Attributes>
   bool copy_in_order(const Node& node, Attributes attributes, std::vector<TensorId> given,
                      const Permutation& order) {
-    const std::vector<TensorId> outputs = add_copy(
-        builder_, node, inputs_after(node, std::move(given)), make_attributes(std::move(attributes)));
+    const std::vector<TensorId> outputs =
+        add_copy(builder_, node, inputs_after(node, std::move(given)),
+                 make_attributes(std::move(attributes)));
     for (size_t index = 0; index < outputs.size(); ++index) {
       hold(node.output_id(index), {outputs[index], builder_.shape(outputs[index]), order});
     }
@@ -159,7 +160,9 @@ class Sinker {
       return tensor.constant ? 0 : 2 * tensor.shape.elements() + view_of(input).transposed();
     };
     const std::vector<TensorId>& inputs = node.operation.inputs;
-    const auto lighter = [&](TensorId left, TensorId right) { return weight(left) < weight(right); };
+    const auto lighter = [&](TensorId left, TensorId right) {
+      return weight(left) < weight(right);
+    };
     return std::max_element(inputs.begin(), inputs.end(), lighter) - inputs.begin();
   }
 
@@ -267,6 +270,8 @@ class Sinker {
 
 }  // namespace
 
-void sink_transposes(Program& program) { program = Sinker(program).rebuild(); }
+void sink_transposes(Program& program) {
+  program = Sinker(program).rebuild();
+}
 
 }  // namespace npu::passes

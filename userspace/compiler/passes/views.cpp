@@ -66,9 +66,13 @@ bool in_order(const AxisGroup& group) {
 
 }  // namespace
 
-View View::of(TensorId base, const Shape& shape) { return {base, shape, identity(shape.rank())}; }
+View View::of(TensorId base, const Shape& shape) {
+  return {base, shape, identity(shape.rank())};
+}
 
-bool View::transposed() const { return !std::is_sorted(order.begin(), order.end()); }
+bool View::transposed() const {
+  return !std::is_sorted(order.begin(), order.end());
+}
 
 View Views::transpose(View view, const Permutation& permutation) {
   const Permutation order = view.order;
@@ -145,7 +149,8 @@ TensorId Views::shuffled(const View& view, const AxisGroup& last, const Shape& m
     const int64_t stride = view.shape.product(axis + 1, view.shape.rank());
     std::vector<int64_t> finer;
     for (const int64_t index : indices) {
-      for (int64_t step = 0; step < view.shape[axis]; ++step) finer.push_back(index + step * stride);
+      for (int64_t step = 0; step < view.shape[axis]; ++step)
+        finer.push_back(index + step * stride);
     }
     indices = std::move(finer);
   }
