@@ -56,8 +56,8 @@
  * to @acknowledged; and interrupts.
  *
  * The supervisor never writes &struct npu_work. A reset is two requests: the
- * driver stops the worker, reads how far each ring got, zeroes the rings and the
- * worker's fields, and starts another.
+ * driver stops the worker, reads how far each ring got, zeroes the rings' counters
+ * and &struct npu_worker_state, and starts another.
  */
 struct npu_control {
 	/** @magic: NPU_MAGIC. */
@@ -178,7 +178,8 @@ struct npu_range {
 #define NPU_COMMAND_AFTER_PREVIOUS	(1 << 0)
 /*
  * The program has run before. If this command has to prepare it, it has recurrent
- * state, and the arguments do not reset that, end with NPU_STATUS_STATE_LOST.
+ * state, and the arguments do not reset that, the state is lost. So is that of a
+ * command which is stopped midway.
  */
 #define NPU_COMMAND_HAS_RUN		(1 << 1)
 /* For tests: on starting the command, set the ring's activity and stop for ever. */
@@ -189,7 +190,10 @@ struct npu_range {
 #define NPU_PRIORITY_HIGH		2
 #define NPU_PRIORITY_COUNT		3
 
-/* With N rings busy, each gets at least 1 / (N * NPU_SHARE_DIVISOR) of the device. */
+/*
+ * Each busy priority gets at least 1 / NPU_SHARE_DIVISOR of the device, its clients
+ * get equal shares of that, and a client's rings take turns.
+ */
 #define NPU_SHARE_DIVISOR		256
 
 #define NPU_STATUS_OK			0
@@ -200,7 +204,7 @@ struct npu_range {
 #define NPU_STATUS_BAD_PROGRAM		5
 #define NPU_STATUS_BAD_ARGUMENTS	6 /* Also any malformed command. */
 #define NPU_STATUS_NO_MEMORY		7
-#define NPU_STATUS_STATE_LOST		8 /* Reported once; the state is then the initial one. */
+#define NPU_STATUS_STATE_LOST		8 /* Until a command's arguments reset the state. */
 #define NPU_STATUS_FAILED		9 /* An operator failed on the data. */
 #define NPU_STATUS_COUNT		10
 

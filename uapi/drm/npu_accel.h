@@ -27,6 +27,8 @@ extern "C" {
  * - A call that fails changes nothing, and may be repeated after EINTR.
  * - EFAULT is a bad pointer, ENOENT an unknown handle or id, ENOSPC a limit on a
  *   number of objects, and ENODEV a device that is gone or no longer answers.
+ * - Once the device is removed, every new call fails with ENODEV. Waits that are
+ *   under way get their results, fences signal, and mappings stay valid.
  */
 
 #define DRM_NPU_DRIVER_NAME		"npu"
@@ -252,7 +254,7 @@ struct drm_npu_queue_destroy {
  * @DRM_NPU_STATUS_BAD_ARGUMENTS: The firmware refuses the arguments or ranges (EINVAL).
  * @DRM_NPU_STATUS_NO_MEMORY: The program needs more than its reservation (ENOMEM).
  * @DRM_NPU_STATUS_STATE_LOST: A reset or a stopped job took the program's recurrent state.
- *	The job did not run, and the next one starts from the initial state (ESTALE).
+ *	No job of the program runs until one's arguments reset the state (ESTALE).
  * @DRM_NPU_STATUS_FAILED: An operator failed on this job's data (EIO).
  * @DRM_NPU_STATUS_HUNG: It hung or crashed the device, which was reset (ETIMEDOUT).
  *	Fails the queue.
@@ -280,8 +282,7 @@ enum drm_npu_status {
  * struct drm_npu_queue_state - Argument of DRM_IOCTL_NPU_QUEUE_STATE.
  *
  * A failed queue refuses new work with ECANCELED until it is replaced. Jobs that
- * it had accepted still run, unless they depend on the one that failed. This
- * call works after the device is gone.
+ * it had accepted still run, unless they depend on the one that failed.
  */
 struct drm_npu_queue_state {
 	/** @queue: The queue. */
@@ -472,7 +473,7 @@ struct drm_npu_result {
  * struct drm_npu_wait - Argument of DRM_IOCTL_NPU_WAIT.
  *
  * Waits for a job and returns its result: the call succeeds however the job
- * ended, and works after the device is gone. ETIME: the deadline came first.
+ * ended. ETIME: the deadline came first.
  * EINVAL: no such job was submitted. ESTALE: &drm_npu_limits.kept_results later
  * jobs have ended, and the result is forgotten.
  */
@@ -515,6 +516,7 @@ struct drm_npu_cancel {
  *
  * Rings the doorbell and sleeps until the device's interrupt, with no job: the
  * floor under every job's latency. ETIMEDOUT: the device did not answer.
+ * EBUSY: it is being reset.
  */
 struct drm_npu_ping {
 	/** @flags: Zero. */

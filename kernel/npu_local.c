@@ -1,0 +1,393 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The local transport: the device is a process on this machine. Each open file of the
+ * control node becomes a platform device, so that it binds and unbinds like any other.
+ */
+
+#include <linux/eventfd.h>
+#include <linux/file.h>
+#include <linux/irq_work.h>
+#include <linux/miscdevice.h>
+#include <linux/module.h>
+#include <linux/platform_device.h>
+#include <linux/poll.h>
+#include <linux/suspend.h>
+#include <linux/vmalloc.h>
+
+#include <drm/drm_file.h>
+
+#include "npu_core.h"
+#include "npu_recovery.h"
+#include "npu_window.h"
+
+/** struct npu_local - One service's connection. */
+struct npu_local {
+	/** @transport: What the core sees. */
+	struct npu_transport transport;
+	/** @window: The memory that the service can reach. */
+	struct npu_window window;
+	/** @lock: Serialises NPU_LOCAL_IOCTL_START, and guards @status. */
+	struct mutex lock;
+	/** @doorbells: The service's eventfds. */
+	struct eventfd_ctx *doorbells[NPU_DOORBELL_COUNT];
+	/** @interrupt: The eventfd that the service writes; NULL until it starts. */
+	struct eventfd_ctx *interrupt;
+	/** @interrupt_entry: Waits on @interrupt. */
+	wait_queue_entry_t interrupt_entry;
+	/** @interrupt_poll: Finds the wait queue of @interrupt. */
+	poll_table interrupt_poll;
+	/** @interrupt_work: The handler. Fences may not signal inside an eventfd's wake-up. */
+	struct irq_work interrupt_work;
+	/** @add_work: Adds @pdev, whose probe needs the service to be answering. */
+	struct work_struct add_work;
+	/** @pdev: The device, or NULL. */
+	struct platform_device *pdev;
+	/** @npu_lock: Keeps @npu in place for the interrupt handler. */
+	spinlock_t npu_lock;
+	/** @npu: The core's device while the driver is bound. */
+	struct npu_device *npu;
+	/** @pm_notifier: Stops the worker before the service is frozen. */
+	struct notifier_block pm_notifier;
+	/** @status: How the probe went. */
+	struct npu_local_status status;
+	/** @probed: Woken when @status is set. */
+	wait_queue_head_t probed;
+};
+
+#define to_npu_local(pointer) container_of(pointer, struct npu_local, transport)
+
+static void npu_local_ring(struct npu_transport *transport, unsigned int doorbell)
+{
+	eventfd_signal(to_npu_local(transport)->doorbells[doorbell]);
+}
+
+static int npu_local_map(struct npu_transport *transport, struct npu_dma *dma)
+{
+	return npu_window_add(&to_npu_local(transport)->window, dma);
+}
+
+static void npu_local_unmap(struct npu_transport *transport, struct npu_dma *dma)
+{
+	npu_window_remove(&to_npu_local(transport)->window, dma);
+}
+
+static void npu_local_revoke(struct npu_transport *transport)
+{
+	npu_window_revoke(&to_npu_local(transport)->window);
+}
+
+static const struct npu_transport_ops npu_local_ops = {
+	.type = DRM_NPU_TRANSPORT_LOCAL,
+	.ring = npu_local_ring,
+	.map = npu_local_map,
+	.unmap = npu_local_unmap,
+	.revoke = npu_local_revoke,
+};
+
+static void npu_local_interrupt(struct irq_work *work)
+{
+	struct npu_local *local = container_of(work, struct npu_local, interrupt_work);
+
+	guard(spinlock_irqsave)(&local->npu_lock);
+
+	if (local->npu)
+		npu_device_interrupt(local->npu);
+}
+
+static int npu_local_wake(wait_queue_entry_t *entry, unsigned int mode, int sync, void *key)
+{
+	struct npu_local *local = container_of(entry, struct npu_local, interrupt_entry);
+
+	if (key_to_poll(key) & EPOLLIN)
+		irq_work_queue(&local->interrupt_work);
+	return 0;
+}
+
+static void npu_local_watch(struct file *file, wait_queue_head_t *head, poll_table *table)
+{
+	struct npu_local *local = container_of(table, struct npu_local, interrupt_poll);
+
+	add_wait_queue(head, &local->interrupt_entry);
+}
+
+static int npu_local_pm_event(struct notifier_block *notifier, unsigned long event, void *unused)
+{
+	struct npu_local *local = container_of(notifier, struct npu_local, pm_notifier);
+
+	if (event == PM_SUSPEND_PREPARE || event == PM_HIBERNATION_PREPARE)
+		npu_recovery_suspend(local->npu);
+	else if (event == PM_POST_SUSPEND || event == PM_POST_HIBERNATION)
+		npu_recovery_resume(local->npu);
+	return NOTIFY_DONE;
+}
+
+static void npu_local_report(struct npu_local *local, int err, u32 minor)
+{
+	scoped_guard(mutex, &local->lock)
+		local->status = (struct npu_local_status){ .error = -err, .minor = minor };
+	wake_up_all(&local->probed);
+}
+
+static void npu_local_disconnect(void *data)
+{
+	struct npu_local *local = data;
+
+	guard(spinlock_irqsave)(&local->npu_lock);
+
+	local->npu = NULL;
+}
+
+static int npu_local_bind(struct device *dev, struct npu_local *local)
+{
+	struct npu_device *npu = npu_device_create(dev, &local->transport);
+	int err;
+
+	if (IS_ERR(npu))
+		return PTR_ERR(npu);
+
+	local->window.dev = dev;
+	scoped_guard(spinlock_irqsave, &local->npu_lock)
+		local->npu = npu;
+
+	err = devm_add_action_or_reset(dev, npu_local_disconnect, local);
+	return err ?: npu_device_register(npu);
+}
+
+static int npu_local_probe(struct platform_device *pdev)
+{
+	struct npu_local **data = dev_get_platdata(&pdev->dev);
+	int err;
+
+	/* Only devices of the control node are ours, whatever driver_override says. */
+	if (strcmp(pdev->name, DRM_NPU_DRIVER_NAME) || !data)
+		return -ENODEV;
+
+	platform_set_drvdata(pdev, *data);
+	err = npu_local_bind(&pdev->dev, *data);
+	if (!err)
+		register_pm_notifier(&(*data)->pm_notifier);
+
+	npu_local_report(*data, err, err ? 0 : (*data)->npu->drm.accel->index);
+	return err;
+}
+
+static void npu_local_remove(struct platform_device *pdev)
+{
+	struct npu_local *local = platform_get_drvdata(pdev);
+
+	unregister_pm_notifier(&local->pm_notifier);
+	npu_device_remove(local->npu);
+	npu_local_report(local, -ENODEV, 0);
+}
+
+static struct platform_driver npu_local_driver = {
+	.driver.name = DRM_NPU_DRIVER_NAME,
+	.probe = npu_local_probe,
+	.remove = npu_local_remove,
+};
+
+static void npu_local_add_device(struct work_struct *work)
+{
+	struct npu_local *local = container_of(work, struct npu_local, add_work);
+	struct platform_device *pdev;
+
+	pdev = platform_device_register_data(NULL, DRM_NPU_DRIVER_NAME, PLATFORM_DEVID_AUTO, &local,
+					     sizeof(local));
+	if (IS_ERR(pdev))
+		npu_local_report(local, PTR_ERR(pdev), 0);
+	else
+		local->pdev = pdev;
+}
+
+static void npu_local_put_doorbells(struct npu_local *local)
+{
+	for (unsigned int i = 0; i < NPU_DOORBELL_COUNT && local->doorbells[i]; i++) {
+		eventfd_ctx_put(local->doorbells[i]);
+		local->doorbells[i] = NULL;
+	}
+}
+
+static int npu_local_get_doorbells(struct npu_local *local, const s32 *descriptors)
+{
+	for (unsigned int i = 0; i < NPU_DOORBELL_COUNT; i++) {
+		struct eventfd_ctx *doorbell = eventfd_ctx_fdget(descriptors[i]);
+
+		if (IS_ERR(doorbell))
+			return PTR_ERR(doorbell);
+		local->doorbells[i] = doorbell;
+	}
+	return 0;
+}
+
+static int npu_local_get_interrupt(struct npu_local *local, int descriptor)
+{
+	struct file *file = eventfd_fget(descriptor);
+
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+
+	local->interrupt = eventfd_ctx_fileget(file);
+	vfs_poll(file, &local->interrupt_poll);
+	fput(file);
+	return 0;
+}
+
+static int npu_local_start(struct npu_local *local, const void __user *argument)
+{
+	struct npu_local_start start;
+	int err;
+
+	if (copy_from_user(&start, argument, sizeof(start)))
+		return -EFAULT;
+	if (start.flags)
+		return -EINVAL;
+
+	guard(mutex)(&local->lock);
+
+	if (local->interrupt)
+		return -EBUSY;
+
+	err = npu_local_get_doorbells(local, start.doorbells) ?:
+	      npu_local_get_interrupt(local, start.interrupt);
+	if (err)
+		npu_local_put_doorbells(local);
+	else
+		queue_work(system_long_wq, &local->add_work);
+	return err;
+}
+
+static struct npu_local_status npu_local_status(struct npu_local *local)
+{
+	guard(mutex)(&local->lock);
+
+	return local->status;
+}
+
+static long npu_local_ioctl(struct file *file, unsigned int command, unsigned long argument)
+{
+	struct npu_local *local = file->private_data;
+	void __user *pointer = (void __user *)argument;
+	struct npu_local_status status;
+
+	switch (command) {
+	case NPU_LOCAL_IOCTL_START:
+		return npu_local_start(local, pointer);
+	case NPU_LOCAL_IOCTL_STATUS:
+		status = npu_local_status(local);
+		return copy_to_user(pointer, &status, sizeof(status)) ? -EFAULT : 0;
+	default:
+		return -ENOTTY;
+	}
+}
+
+static __poll_t npu_local_poll(struct file *file, poll_table *table)
+{
+	struct npu_local *local = file->private_data;
+
+	poll_wait(file, &local->probed, table);
+	return npu_local_status(local).error == EINPROGRESS ? 0 : EPOLLIN | EPOLLRDNORM;
+}
+
+static int npu_local_mmap(struct file *file, struct vm_area_struct *vma)
+{
+	struct npu_local *local = file->private_data;
+
+	if (!(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+	if (vma->vm_pgoff >= NPU_LOCAL_MEMORY_OFFSET >> PAGE_SHIFT)
+		return npu_window_mmap(&local->window, vma);
+	return remap_vmalloc_range(vma, local->transport.shared, vma->vm_pgoff);
+}
+
+static int npu_local_open(struct inode *inode, struct file *file)
+{
+	struct npu_local *local;
+
+	/* The service sees the data of every client of its device. */
+	if (!capable(CAP_SYS_ADMIN))
+		return -EPERM;
+
+	local = kzalloc(sizeof(*local), GFP_KERNEL);
+	if (!local)
+		return -ENOMEM;
+
+	local->transport.ops = &npu_local_ops;
+	local->transport.shared = vmalloc_user(NPU_SHARED_SIZE);
+	if (!local->transport.shared) {
+		kfree(local);
+		return -ENOMEM;
+	}
+
+	npu_window_init(&local->window, file);
+	mutex_init(&local->lock);
+	spin_lock_init(&local->npu_lock);
+	init_waitqueue_func_entry(&local->interrupt_entry, npu_local_wake);
+	init_poll_funcptr(&local->interrupt_poll, npu_local_watch);
+	init_irq_work(&local->interrupt_work, npu_local_interrupt);
+	INIT_WORK(&local->add_work, npu_local_add_device);
+	init_waitqueue_head(&local->probed);
+	local->pm_notifier.notifier_call = npu_local_pm_event;
+	local->status.error = EINPROGRESS;
+	file->private_data = local;
+	return 0;
+}
+
+static int npu_local_release(struct inode *inode, struct file *file)
+{
+	struct npu_local *local = file->private_data;
+	u64 count;
+
+	WRITE_ONCE(local->transport.gone, true);
+	cancel_work_sync(&local->add_work);
+	platform_device_unregister(local->pdev);
+
+	if (local->interrupt) {
+		eventfd_ctx_remove_wait_queue(local->interrupt, &local->interrupt_entry, &count);
+		irq_work_sync(&local->interrupt_work);
+		eventfd_ctx_put(local->interrupt);
+	}
+	npu_local_put_doorbells(local);
+
+	file->f_mapping = inode->i_mapping;
+	npu_window_fini(&local->window);
+	mutex_destroy(&local->lock);
+	vfree(local->transport.shared);
+	kfree(local);
+	return 0;
+}
+
+static const struct file_operations npu_local_fops = {
+	.owner = THIS_MODULE,
+	.open = npu_local_open,
+	.release = npu_local_release,
+	.unlocked_ioctl = npu_local_ioctl,
+	.compat_ioctl = compat_ptr_ioctl,
+	.poll = npu_local_poll,
+	.mmap = npu_local_mmap,
+};
+
+static struct miscdevice npu_local_node = {
+	.minor = MISC_DYNAMIC_MINOR,
+	.name = NPU_LOCAL_NODE_NAME,
+	.fops = &npu_local_fops,
+	.mode = 0600,
+};
+
+int npu_local_register(void)
+{
+	int err = platform_driver_register(&npu_local_driver);
+
+	if (err)
+		return err;
+
+	err = misc_register(&npu_local_node);
+	if (err)
+		platform_driver_unregister(&npu_local_driver);
+	return err;
+}
+
+void npu_local_unregister(void)
+{
+	misc_deregister(&npu_local_node);
+	platform_driver_unregister(&npu_local_driver);
+}

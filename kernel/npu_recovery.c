@@ -1,0 +1,309 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * Stopping and starting the worker, and deciding when to.
+ *
+ * Recovery goes in steps. The firmware stops a job that uses up its time. If it does
+ * not, the watchdog tells it to. If it ignores that, stalls or crashes, the supervisor
+ * replaces the worker. If the supervisor does not answer, the device is dead.
+ */
+
+#include <linux/delay.h>
+#include <linux/module.h>
+
+#include <drm/drm_print.h>
+
+#include "npu_debug.h"
+#include "npu_job.h"
+#include "npu_program.h"
+#include "npu_recovery.h"
+#include "npu_ring.h"
+#include "npu_trace.h"
+
+/* A stall counts once the running job's timeout has passed by this much... */
+#define NPU_STALL_GRACE_MS	100
+/* ...but never sooner than this, for the host may just be busy. */
+#define NPU_STALL_MINIMUM_MS	250
+/* A new worker may take this many watchdog periods to start. */
+#define NPU_START_PERIODS	4
+#define NPU_SUSPEND_DRAIN_MS	500
+
+static unsigned int watchdog_ms = 5000;
+module_param(watchdog_ms, uint, 0644);
+MODULE_PARM_DESC(watchdog_ms, "How long the device may stay silent (250 to 60000, default 5000)");
+
+unsigned int npu_watchdog_ms(void)
+{
+	return clamp(READ_ONCE(watchdog_ms), NPU_STALL_MINIMUM_MS, 60000);
+}
+
+void npu_watchdog_arm(struct npu_device *npu)
+{
+	queue_delayed_work(npu->recovery_wq, &npu->watchdog_work,
+			   msecs_to_jiffies(NPU_WATCHDOG_TICK_MS));
+}
+
+/* Holds a device that looks alive to the timeout, given the share that it promises. */
+static void npu_watchdog_check_job(struct npu_job *job, unsigned int busy_rings)
+{
+	struct npu_device *npu = job->queue->npu;
+	u64 allowed_us = job->timeout_us + npu_watchdog_ms() * USEC_PER_MSEC;
+	/* Neither the clients of its priority nor its client's rings outnumber the busy rings. */
+	u32 divisor = busy_rings == 1 ? 1 : NPU_SHARE_DIVISOR * busy_rings * busy_rings;
+
+	if (job->abort) {
+		job->aborting_ms += NPU_WATCHDOG_TICK_MS;
+		if (job->aborting_ms >= npu_watchdog_ms())
+			npu_recovery_request(npu, NPU_RESET_IGNORED_ABORT);
+		return;
+	}
+
+	if (job->opcode == NPU_OPCODE_RUN && job->program->prepared_in != npu->generation)
+		allowed_us += NPU_MAX_TIMEOUT_US;
+
+	job->served_ns += NPU_WATCHDOG_TICK_MS * NSEC_PER_MSEC / divisor;
+	if (job->served_ns > allowed_us * NSEC_PER_USEC)
+		npu_job_abort(job, NPU_STATUS_TIMEOUT);
+}
+
+static u32 npu_watchdog_stall_limit(const struct npu_queue *queue)
+{
+	if (npu_observe(&npu_queue_ring(queue)->activity) != NPU_ACTIVITY_RUNNING)
+		return U32_MAX;
+
+	return max_t(u32, npu_queue_oldest(queue)->timeout_us / USEC_PER_MSEC + NPU_STALL_GRACE_MS,
+		     NPU_STALL_MINIMUM_MS);
+}
+
+/* Time is counted in ticks, so that a paused machine does not look like a stalled device. */
+void npu_watchdog_tick(struct npu_device *npu)
+{
+	u32 heartbeat = npu_observe(&npu->work->worker.heartbeat);
+	u32 limit_ms = npu_watchdog_ms();
+	unsigned int ring, busy_rings;
+
+	lockdep_assert_held(&npu->lock);
+
+	/* An interrupt may have been lost. */
+	npu_rings_collect(npu);
+
+	busy_rings = bitmap_weight(npu->busy_rings, NPU_RING_COUNT);
+	if (!busy_rings || heartbeat != npu->heartbeat)
+		npu->stalled_ms = 0;
+	else
+		npu->stalled_ms += NPU_WATCHDOG_TICK_MS;
+	npu->heartbeat = heartbeat;
+
+	/* While the worker stands still, jobs that wait behind it are not at fault. */
+	for_each_set_bit(ring, npu->busy_rings, NPU_RING_COUNT) {
+		limit_ms = min(limit_ms, npu_watchdog_stall_limit(npu->queues[ring]));
+		if (!npu->stalled_ms)
+			npu_watchdog_check_job(npu_queue_oldest(npu->queues[ring]), busy_rings);
+	}
+
+	if (npu->stalled_ms >= limit_ms)
+		npu_recovery_request(npu, NPU_RESET_STALLED);
+}
+
+static void npu_watchdog_work(struct work_struct *work)
+{
+	struct npu_device *npu = container_of(work, struct npu_device, watchdog_work.work);
+
+	guard(spinlock_irqsave)(&npu->lock);
+
+	if (npu->state != NPU_RUNNING)
+		return;
+
+	npu_watchdog_tick(npu);
+	if (!bitmap_empty(npu->busy_rings, NPU_RING_COUNT))
+		npu_watchdog_arm(npu);
+}
+
+/* Moves to a state, and lets every queue go as far as that allows. */
+static void npu_recovery_enter(struct npu_device *npu, enum npu_state state)
+{
+	lockdep_assert_held(&npu->reset_lock);
+	lockdep_assert_held(&npu->lock);
+
+	npu->state = state;
+	npu->stalled_ms = 0;
+	npu->reset_reason = NPU_RESET_NONE;
+
+	for (unsigned int ring = 0; ring < npu->rings_in_use; ring++) {
+		struct npu_queue *queue = npu->queues[ring];
+
+		if (!queue)
+			continue;
+		npu_ring_advance(queue);
+		if (state == NPU_DEAD)
+			npu_queue_cancel_all(queue);
+	}
+	wake_up_all(&npu->event);
+}
+
+static void npu_supervisor_request(struct npu_device *npu, u32 generation)
+{
+	npu->generation = generation;
+	npu_publish(&npu->control->request, generation);
+	npu->transport->ops->ring(npu->transport, NPU_DOORBELL_SUPERVISOR);
+}
+
+static bool npu_device_answered(struct npu_device *npu, const __le32 *answer)
+{
+	return npu_observe(answer) == npu->generation;
+}
+
+/* Waits for the current generation to appear in a field, with or without an interrupt. */
+static bool npu_recovery_await(struct npu_device *npu, const __le32 *answer, unsigned int limit_ms)
+{
+	for (unsigned int waited_ms = 0; waited_ms < limit_ms; waited_ms += NPU_WATCHDOG_TICK_MS) {
+		if (wait_event_timeout(npu->event, npu_device_answered(npu, answer),
+				       msecs_to_jiffies(NPU_WATCHDOG_TICK_MS)))
+			return true;
+		if (READ_ONCE(npu->transport->gone))
+			break;
+	}
+	return false;
+}
+
+/* Ends in NPU_STOPPED, or in NPU_DEAD if the stop is final or the supervisor is silent. */
+static int npu_recovery_stop(struct npu_device *npu, enum npu_reset_reason reason, bool final)
+{
+	struct npu_transport *transport = npu->transport;
+	bool stopped;
+
+	scoped_guard(spinlock_irqsave, &npu->lock) {
+		if (npu->state == NPU_DEAD)
+			return -ENODEV;
+		npu_recovery_enter(npu, NPU_STOPPING);
+		npu_supervisor_request(npu, (npu->generation | NPU_GENERATION_RUN) + 1);
+	}
+
+	stopped = (final && transport->ops->revoke) ||
+		  npu_recovery_await(npu, &npu->control->acknowledged, npu_watchdog_ms());
+	if (transport->ops->revoke)
+		transport->ops->revoke(transport);
+	if (!stopped)
+		drm_info(&npu->drm, "the device does not answer and is given up\n");
+
+	guard(spinlock_irqsave)(&npu->lock);
+
+	if (stopped && !final) {
+		npu_rings_recall(npu, reason);
+		npu_recovery_enter(npu, NPU_STOPPED);
+		return 0;
+	}
+
+	npu_rings_collect(npu);
+	if (!stopped && !transport->ops->revoke)
+		npu_rings_abandon(npu);
+	npu_rings_forget(npu);
+	npu_recovery_enter(npu, NPU_DEAD);
+	return stopped ? 0 : -ETIMEDOUT;
+}
+
+/* Ends in NPU_RUNNING, or in NPU_DEAD. */
+static int npu_recovery_start(struct npu_device *npu)
+{
+	scoped_guard(spinlock_irqsave, &npu->lock) {
+		if (npu->state != NPU_STOPPED)
+			return npu->state == NPU_RUNNING ? 0 : -ENODEV;
+		npu_rings_clear(npu);
+		npu_supervisor_request(npu, npu->generation | NPU_GENERATION_RUN);
+	}
+
+	if (!npu_recovery_await(npu, &npu->work->worker.ready,
+				NPU_START_PERIODS * npu_watchdog_ms())) {
+		drm_info(&npu->drm, "the firmware does not start\n");
+		npu_recovery_stop(npu, NPU_RESET_NONE, true);
+		return -ETIMEDOUT;
+	}
+
+	guard(spinlock_irqsave)(&npu->lock);
+
+	npu_recovery_enter(npu, NPU_RUNNING);
+	return 0;
+}
+
+static void npu_recovery_reset(struct npu_device *npu)
+{
+	enum npu_reset_reason reason;
+
+	guard(mutex)(&npu->reset_lock);
+
+	scoped_guard(spinlock_irqsave, &npu->lock) {
+		/* A suspend or a removal may have stopped that worker since. */
+		reason = npu->reset_reason;
+		if (reason == NPU_RESET_NONE)
+			return;
+		npu->resets++;
+		npu_debug_capture(npu);
+	}
+
+	trace_npu_reset(npu, reason);
+	dev_info_ratelimited(npu->drm.dev, "reset: %s\n", npu_reset_reason_name(reason));
+	if (!npu_recovery_stop(npu, reason, false))
+		npu_recovery_start(npu);
+}
+
+static void npu_reset_work(struct work_struct *work)
+{
+	bool signalling = dma_fence_begin_signalling();
+
+	npu_recovery_reset(container_of(work, struct npu_device, reset_work));
+	dma_fence_end_signalling(signalling);
+}
+
+/* Schedules a reset of the running worker. The first reason stands. */
+void npu_recovery_request(struct npu_device *npu, enum npu_reset_reason reason)
+{
+	lockdep_assert_held(&npu->lock);
+
+	if (npu->state != NPU_RUNNING || npu->reset_reason != NPU_RESET_NONE)
+		return;
+
+	npu->reset_reason = reason;
+	queue_work(npu->recovery_wq, &npu->reset_work);
+}
+
+static bool npu_rings_idle(struct npu_device *npu)
+{
+	guard(spinlock_irqsave)(&npu->lock);
+
+	return bitmap_empty(npu->busy_rings, NPU_RING_COUNT);
+}
+
+/* Gives the jobs on the rings a moment to end; the rest are treated as in a reset. */
+int npu_recovery_suspend(struct npu_device *npu)
+{
+	for (unsigned int waited_ms = 0; waited_ms < NPU_SUSPEND_DRAIN_MS && !npu_rings_idle(npu);
+	     waited_ms += NPU_WATCHDOG_TICK_MS)
+		msleep(NPU_WATCHDOG_TICK_MS);
+
+	guard(mutex)(&npu->reset_lock);
+
+	return npu_recovery_stop(npu, NPU_RESET_NONE, false);
+}
+
+int npu_recovery_resume(struct npu_device *npu)
+{
+	guard(mutex)(&npu->reset_lock);
+
+	return npu_recovery_start(npu);
+}
+
+/* Stops the device for good and fails its jobs. No work is left scheduled. */
+void npu_recovery_halt(struct npu_device *npu)
+{
+	scoped_guard(mutex, &npu->reset_lock)
+		npu_recovery_stop(npu, NPU_RESET_NONE, true);
+
+	cancel_delayed_work_sync(&npu->watchdog_work);
+	cancel_work_sync(&npu->reset_work);
+	npu_debug_fini(npu);
+}
+
+void npu_recovery_init(struct npu_device *npu)
+{
+	INIT_DELAYED_WORK(&npu->watchdog_work, npu_watchdog_work);
+	INIT_WORK(&npu->reset_work, npu_reset_work);
+}

@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: MIT
+# npu.ko. NPU_INJECT=y adds the injection of failures, and NPU_KUNIT=y the KUnit suites.
+
+MODULE_DIR ?= $(BUILD)/module/$(if $(KDIR),custom,stock)
+
+.PHONY: module lint-module load unload
+
+module:
+	@scripts/install-packages $(if $(KDIR),module,guest)
+	@kernel/build-module "$(or $(KDIR),$$(scripts/kernel headers))" $(MODULE_DIR) \
+		CONFIG_DRM_ACCEL_NPU_INJECT=$(NPU_INJECT) CONFIG_DRM_ACCEL_NPU_KUNIT_TEST=$(NPU_KUNIT)
+	@echo "Built $(MODULE_DIR)/npu.ko"
+
+lint: lint-module
+
+lint-module:
+	@scripts/install-packages guest lint
+	kernel/lint-module
+
+load:
+	@kernel/load-module check
+	@scripts/install-packages module
+	@$(MAKE) configure
+	@cmake --build $(BUILD) --target npu-device
+	@kernel/load-module load
+
+unload:
+	@kernel/load-module unload
