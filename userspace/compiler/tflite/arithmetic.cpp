@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: MIT
+// Operators that combine tensors element by element, reduce them or change their type.
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "userspace/compiler/tflite/source_node.h"
+
+namespace npu::tflite {
+namespace {
+
+using format::BinaryKind;
+using format::ReduceKind;
+
+TensorId combine(const SourceNode& node, BinaryKind kind, TensorId left, TensorId right,
+                 Clamp clamp = {}) {
+  return node.builder.add(format::BinaryT{.kind = kind}, {left, right}, node.output(), {}, clamp);
+}
+
+template <BinaryKind kind>
+Results binary(const SourceNode& node) {
+  return combine(node, kind, node.input(0), node.input(1));
+}
+
+template <BinaryKind kind, class Options>
+Results fused_binary(const SourceNode& node) {
+  return combine(node, kind, node.input(0), node.input(1),
+                 clamp_of(node.options<Options>().activation()));
+}
+
+template <BinaryKind kind>
+Results pick(const SourceNode& node) {
+  return combine(node, kind, node.input_as_output(0), node.input_as_output(1));
+}
+
+Results square(const SourceNode& node) {
+  return combine(node, BinaryKind::Multiply, node.input(0), node.input(0));
+}
+
+Results add_all(const SourceNode& node) {
+  TensorId sum = node.input_as_output(0);
+  for (size_t i = 1; i < node.input_count(); ++i) {
+    sum = combine(node, BinaryKind::Add, sum, node.input(i));
+  }
+  return sum;
+}
+
+Results choose(const SourceNode& node, TensorId condition) {
+  return node.builder.add(format::SelectT{},
+                          {condition, node.input_as_output(1), node.input_as_output(2)},
+                          node.output());
+}
+
+Results select_broadcasting(const SourceNode& node) {
+  return choose(node, node.input(0));
+}
+
+// A condition of rank 1 chooses along the first axis, not the last.
+Results select_rows(const SourceNode& node) {
+  Shape shape = node.shape(0);
+  if (shape.rank() == 1) {
+    while (shape.rank() < node.shape(1).rank()) shape.push_back(1);
+  }
+  return choose(node, node.builder.reshape(node.input(0), shape));
+}
+
+Results one_hot(const SourceNode& node) {
+  GraphBuilder& builder = node.builder;
+  const Shape shape = node.shape(0);
+  const int axis = resolve_axis(node.options<schema::OneHotOptions>().axis(), shape.rank() + 1);
+  const int64_t depth = node.integer(1, "the depth");
+  constexpr int64_t kMaxDepth = 1 << 20;
+  require(depth >= 0 && depth <= kMaxDepth, Code::LimitExceeded,
+          "the depth must be from 0 to {}, but is {}", kMaxDepth, depth);
+  std::vector<int64_t> extents(shape.begin(), shape.end());
+  extents.insert(extents.begin() + axis, 1);
+  const TensorId indices = builder.reshape(node.input(0), Shape(extents));
+  std::ranges::fill(extents, 1);
+  extents[axis] = depth;
+  std::vector<int32_t> positions(depth);
+  std::iota(positions.begin(), positions.end(), 0);
+  const TensorId classes =
+      builder.add(format::CastT{}, {node.constant(Shape(extents), {kInt32}, std::move(positions))},
+                  {node.type(0)});
+  const TensorId hot =
+      builder.add(format::BinaryT{.kind = BinaryKind::Equal}, {indices, classes}, {kBool});
+  return builder.add(format::SelectT{}, {hot, node.input_as_output(2), node.input_as_output(3)},
+                     node.output());
+}
+
+template <class Element>
+TensorId range_of_constants(const SourceNode& node) {
+  const auto scalar = [&](size_t position) {
+    const Tensor& tensor = node.builder.tensor(node.input(position));
+    require(tensor.constant && tensor.shape.elements() == 1 && tensor.type == node.output().type,
+            Code::Unsupported, "input {} must be one constant of the output's type", position);
+    return tensor.constant->template as<Element>()[0];
+  };
+  const Element start = scalar(0);
+  const Element step = scalar(2);
+  // The reference divides floats as floats, and adds the step over and over.
+  using Real = std::conditional_t<std::is_integral_v<Element>, long double, float>;
+  const Real count = std::ceil((static_cast<Real>(scalar(1)) - start) / step);
+  constexpr int kMaxCount = 1 << 20;
+  require(count >= 0 && count <= kMaxCount, Code::LimitExceeded,
+          "a range must have from 0 to {} values, but has {}", kMaxCount, count);
+  std::vector<Element> values(static_cast<size_t>(count), start);
+  for (size_t i = 1; i < values.size(); ++i) values[i] = values[i - 1] + step;
+  return node.constant({static_cast<int64_t>(count)}, node.output(), std::move(values));
+}
+
+Results range(const SourceNode& node) {
+  const DataType type = node.output().type;
+  require_type({.type = type}, "the output", {kInt32, kInt64, kFloat32});
+  if (type == kFloat32) return range_of_constants<float>(node);
+  return type == kInt32 ? range_of_constants<int32_t>(node) : range_of_constants<int64_t>(node);
+}
+
+Shape without_axes(const Shape& shape, const std::vector<int32_t>& axes) {
+  Shape result;
+  for (int axis = 0; axis < shape.rank(); ++axis) {
+    if (std::ranges::count(axes, axis) == 0) result.push_back(shape[axis]);
+  }
+  return result;
+}
+
+TensorId reduce_tensor(const SourceNode& node, ReduceKind kind, TensorId input, Encoding output) {
+  const Shape shape = node.shape(0);
+  std::vector<int32_t> axes;
+  for (const int64_t listed : node.integers(1, "the list of axes")) {
+    if (shape.rank() > 0) axes.push_back(resolve_axis(listed, shape.rank()));
+  }
+  std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  const TensorId result =
+      node.builder.add(format::ReduceT{.kind = kind, .axes = axes}, {input}, std::move(output));
+  if (node.options<schema::ReduceOptions>().keep_axes()) return result;
+  return node.builder.reshape(result, without_axes(shape, axes));
+}
+
+template <ReduceKind kind>
+Results reduce(const SourceNode& node) {
+  const bool picks = kind == ReduceKind::Maximum || kind == ReduceKind::Minimum;
+  return reduce_tensor(node, kind, picks ? node.input_as_output(0) : node.input(0), node.output());
+}
+
+template <ReduceKind kind>
+Results reduce_truth(const SourceNode& node) {
+  const TensorId numbers = node.builder.add(format::CastT{}, {node.input(0)}, {kInt32});
+  return node.builder.add(format::CastT{}, {reduce_tensor(node, kind, numbers, {kInt32})}, {kBool});
+}
+
+template <bool smallest>
+Results position_of_extreme(const SourceNode& node) {
+  const Shape shape = node.shape(0);
+  const int axis = resolve_axis(node.integer(1, "the axis"), shape.rank());
+  const TensorId positions = node.builder.add(
+      format::ArgExtremeT{.axis = axis, .smallest = smallest}, {node.input(0)}, node.output());
+  return node.builder.reshape(positions, without_axes(shape, {axis}));
+}
+
+Results top_k(const SourceNode& node) {
+  const format::TopKT attributes{.axis = resolve_axis(-1, node.shape(0).rank()),
+                                 .count = node.integer(1, "the count")};
+  return node.builder.add_operation({make_attributes(attributes), {node.input_as_output(0)}},
+                                    {node.output(0), node.output(1)});
+}
+
+Results cast(const SourceNode& node) {
+  return node.builder.add(format::CastT{}, {node.input(0)}, node.output());
+}
+
+// Here, unlike elsewhere, the quantisation of an int32 tensor counts.
+Results convert(const SourceNode& node) {
+  TensorId input = node.input(0);
+  Encoding output = node.output();
+  if (node.type(0) == kInt32) {
+    input = node.relabel(input, {kInt32, node.file.declared_quantization(node.input_index(0))});
+  }
+  if (output.type == kInt32) {
+    output.quantization = node.file.declared_quantization(node.output_index());
+  }
+  return node.builder.add(format::ConvertT{}, {input}, std::move(output));
+}
+
+constexpr Converter kConverters[] = {
+    {"ADD", fused_binary<BinaryKind::Add, schema::AddOptions>},
+    {"ADD_N", add_all},
+    {"ARG_MAX", position_of_extreme<false>},
+    {"ARG_MIN", position_of_extreme<true>},
+    {"CAST", cast},
+    {"DEQUANTIZE", convert},
+    {"DIV", fused_binary<BinaryKind::Divide, schema::DivideOptions>},
+    {"EQUAL", binary<BinaryKind::Equal>},
+    {"FLOOR_DIV", binary<BinaryKind::FloorDivide>},
+    {"FLOOR_MOD", binary<BinaryKind::FloorModulo>},
+    {"GREATER", binary<BinaryKind::Greater>},
+    {"GREATER_EQUAL", binary<BinaryKind::GreaterEqual>},
+    {"LESS", binary<BinaryKind::Less>},
+    {"LESS_EQUAL", binary<BinaryKind::LessEqual>},
+    {"LOGICAL_AND", binary<BinaryKind::And>},
+    {"LOGICAL_OR", binary<BinaryKind::Or>},
+    {"MAXIMUM", pick<BinaryKind::Maximum>},
+    {"MEAN", reduce<ReduceKind::Mean>},
+    {"MINIMUM", pick<BinaryKind::Minimum>},
+    {"MUL", fused_binary<BinaryKind::Multiply, schema::MultiplyOptions>},
+    {"NOT_EQUAL", binary<BinaryKind::NotEqual>},
+    {"ONE_HOT", one_hot},
+    {"POW", binary<BinaryKind::Power>},
+    {"PRELU", binary<BinaryKind::Prelu>},
+    {"QUANTIZE", convert},
+    {"RANGE", range},
+    {"REDUCE_ALL", reduce_truth<ReduceKind::Minimum>},
+    {"REDUCE_ANY", reduce_truth<ReduceKind::Maximum>},
+    {"REDUCE_MAX", reduce<ReduceKind::Maximum>},
+    {"REDUCE_MIN", reduce<ReduceKind::Minimum>},
+    {"REDUCE_PROD", reduce<ReduceKind::Product>},
+    {"SELECT", select_rows},
+    {"SELECT_V2", select_broadcasting},
+    {"SQUARE", square},
+    {"SQUARED_DIFFERENCE", binary<BinaryKind::SquaredDifference>},
+    {"SUB", fused_binary<BinaryKind::Subtract, schema::SubtractOptions>},
+    {"SUM", reduce<ReduceKind::Sum>},
+    {"TOPK_V2", top_k},
+};
+
+}  // namespace
+
+std::span<const Converter> arithmetic_converters() {
+  return kConverters;
+}
+
+}  // namespace npu::tflite

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: MIT
+#include "userspace/compiler/tflite/importer.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+#include <utility>
+
+#include "firmware/program/limits.h"
+#include "userspace/compiler/refusals.h"
+#include "userspace/compiler/tflite/source_node.h"
+
+namespace npu {
+namespace tflite {
+namespace {
+
+using SignatureEntries = flatbuffers::Vector<flatbuffers::Offset<schema::SignatureEntry>>;
+
+constexpr std::string_view kBatch = "batch";
+
+const std::map<std::string_view, Converter>& converters() {
+  static const auto by_name = [] {
+    std::map<std::string_view, Converter> all;
+    for (const auto table : {activation_converters(), arithmetic_converters(), layer_converters(),
+                             movement_converters(), recurrent_converters()}) {
+      for (const Converter& converter : table) all.emplace(converter.name, converter);
+    }
+    return all;
+  }();
+  return by_name;
+}
+
+// An input or output, with the caller's choices applied to its shape.
+struct Declared {
+  int32_t index;
+  Port port;
+  Shape shape;
+};
+
+struct Interface {
+  std::vector<Declared> inputs;
+  std::vector<Declared> outputs;
+};
+
+Declared declare(const ModelFile& file, int32_t index, const SignatureEntries* signature,
+                 const std::string& label, const CompileOptions& options) {
+  Declared declared{index, {.name = std::string(file.name(index))}, file.shape(index)};
+  for (uint32_t i = 0; i < count_of(signature); ++i) {
+    if (std::cmp_not_equal(signature->Get(i)->tensor(), index)) continue;
+    declared.port.signature_name = text_of(signature->Get(i)->name());
+    break;
+  }
+  const auto pattern = elements_of(file.tensor(index).shape_signature());
+  if (std::cmp_not_equal(pattern.size(), declared.shape.rank())) return declared;
+  for (int axis = 0; axis < declared.shape.rank(); ++axis) {
+    if (pattern[axis] != -1) continue;
+    const std::string name =
+        axis == 0 ? std::string(kBatch) : fmt::format("{}_axis{}", label, axis);
+    if (axis == 0 && options.batch > 0) declared.shape[axis] = options.batch;
+    if (options.dimensions.contains(name)) declared.shape[axis] = options.dimensions.at(name);
+    declared.port.dimension_names.resize(pattern.size());
+    declared.port.dimension_names[axis] = name;
+  }
+  return declared;
+}
+
+Interface read_interface(const ModelFile& file, const CompileOptions& options) {
+  const auto inputs = elements_of(file.graph().inputs());
+  const auto outputs = elements_of(file.graph().outputs());
+  require(inputs.size() + outputs.size() <= limits::kPorts, Code::LimitExceeded,
+          "the model has {} inputs and outputs, and the limit is {}",
+          inputs.size() + outputs.size(), limits::kPorts);
+  const schema::Signature* signature = file.signature();
+  Interface interface;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    interface.inputs.push_back(declare(file, inputs[i], signature ? signature->inputs() : nullptr,
+                                       fmt::format("input{}", i), options));
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    interface.outputs.push_back(declare(file, outputs[i],
+                                        signature ? signature->outputs() : nullptr,
+                                        fmt::format("output{}", i), options));
+  }
+  return interface;
+}
+
+void require_known_dimensions(const std::vector<Declared>& inputs, const CompileOptions& options) {
+  std::vector<std::string> known;
+  std::string listed;
+  for (const Declared& input : inputs) {
+    for (const std::string& name : input.port.dimension_names) {
+      if (name.empty() || std::ranges::count(known, name) > 0) continue;
+      listed += (known.empty() ? "" : ", ") + name;
+      known.push_back(name);
+    }
+  }
+  for (const auto& [name, extent] : options.dimensions) {
+    require(std::ranges::count(known, name) > 0, Code::InvalidArgument,
+            "the model has no symbolic dimension '{}'; it has {}", name,
+            known.empty() ? "none" : listed);
+    require(extent > 0, Code::InvalidArgument, "the dimension '{}' must be positive, but is {}",
+            name, extent);
+  }
+}
+
+class Importer {
+ public:
+  explicit Importer(const Bytes& bytes)
+      : file_(bytes), tensors_(file_, builder_), lost_(count_of(file_.graph().tensors())) {}
+
+  Program run(const CompileOptions& options) && {
+    Interface interface = read_interface(file_, options);
+    require_known_dimensions(interface.inputs, options);
+    for (Declared& input : interface.inputs) add_input(input);
+    const auto* operators = file_.graph().operators();
+    for (uint32_t i = 0; i < count_of(operators); ++i) add_node(i, *operators->Get(i));
+    refusals_.require_none();
+    for (Declared& output : interface.outputs) {
+      output.port.tensor = tensors_.get(output.index);
+      if (builder_.shape(output.port.tensor).rank() != output.shape.rank()) {
+        output.port.dimension_names.clear();
+      }
+      builder_.add_output(std::move(output.port));
+    }
+    return std::move(builder_).finish();
+  }
+
+ private:
+  void add_input(Declared& input) {
+    const Encoding encoding = file_.encoding(input.index);
+    const schema::TensorType type = file_.tensor(input.index).type();
+    require(encoding.type.code != TypeCode::Handle && type != schema::TensorType::INT4,
+            Code::Unsupported, "an input's type must be a number of whole bytes, but is {} ({})",
+            static_cast<int>(type), schema::EnumNameTensorType(type));
+    tensors_.set(input.index, builder_.add_input(std::move(input.port), input.shape, encoding));
+  }
+
+  void add_node(size_t position, const schema::Operator& source) {
+    const auto outputs = elements_of(source.outputs());
+    // Nodes have no names of their own.
+    const std::string_view name =
+        outputs.empty() ? "" : file_.name(outputs[0]).substr(0, limits::kNameBytes);
+    const std::string operator_name = file_.operator_name(source);
+    try {
+      const Converter& converter = find_converter(operator_name, file_.is_custom(source));
+      if (reads_lost_tensor(source)) return stand_in_for(outputs);
+      builder_.set_source(std::string(name), operator_name);
+      const SourceNode node{file_, source, builder_, tensors_};
+      const Results results = converter.convert(node);
+      require(results.ids.size() == outputs.size(), Code::InvalidModel,
+              "the node must have {} outputs, but has {}", results.ids.size(), outputs.size());
+      for (size_t i = 0; i < outputs.size(); ++i) tensors_.set(outputs[i], results.ids[i]);
+    } catch (const Failure& failure) {
+      refusals_.add(position, name, operator_name, failure);
+      stand_in_for(outputs);
+    }
+  }
+
+  static const Converter& find_converter(std::string_view name, bool custom) {
+    const auto found = converters().find(name);
+    require(found != converters().end() && found->second.custom == custom, Code::Unsupported, "{}",
+            custom ? "this custom operator is not supported; use the model as it was before it was "
+                     "compiled for another accelerator or runtime"
+                   : "this operator is not supported; docs/operators.md lists those that are");
+    return found->second;
+  }
+
+  bool reads_lost_tensor(const schema::Operator& source) const {
+    return std::ranges::any_of(elements_of(source.inputs()),
+                               [&](int32_t index) { return index >= 0 && lost_[index]; });
+  }
+
+  // Lets later nodes be checked. Those that read a tensor with no stand-in are not at fault.
+  void stand_in_for(std::span<const int32_t> outputs) {
+    for (const int32_t index : outputs) {
+      try {
+        tensors_.set(index, builder_.add_placeholder(file_.shape(index), file_.encoding(index)));
+      } catch (const Failure&) {
+        lost_[index] = true;
+      }
+    }
+  }
+
+  ModelFile file_;
+  GraphBuilder builder_;
+  TensorMap tensors_;
+  Refusals refusals_;
+  std::vector<bool> lost_;
+};
+
+}  // namespace
+}  // namespace tflite
+
+bool is_tflite(std::span<const std::byte> file) {
+  return file.size() >= 8 && tflite::schema::ModelBufferHasIdentifier(file.data());
+}
+
+Program import_tflite(const Bytes& file, const CompileOptions& options) {
+  return tflite::Importer(file).run(options);
+}
+
+Program read_tflite_interface(const Bytes& file, const CompileOptions& options) {
+  const tflite::ModelFile model(file);
+  tflite::Interface interface = tflite::read_interface(model, options);
+  Program program;
+  const auto add = [&](tflite::Declared& declared) {
+    auto [type, quantization] = model.encoding(declared.index);
+    declared.port.tensor = static_cast<TensorId>(program.tensors.size());
+    program.tensors.push_back({declared.port.name, type, declared.shape, std::move(quantization)});
+    return std::move(declared.port);
+  };
+  for (tflite::Declared& input : interface.inputs) program.inputs.push_back(add(input));
+  for (tflite::Declared& output : interface.outputs) program.outputs.push_back(add(output));
+  return program;
+}
+
+std::vector<std::string_view> tflite_operator_names() {
+  std::vector<std::string_view> names;
+  for (const auto& [name, converter] : tflite::converters()) names.push_back(name);
+  return names;
+}
+
+}  // namespace npu
