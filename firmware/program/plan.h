@@ -48,6 +48,9 @@ class Plan {
   // Zeroed memory that `fill` completes from the dense elements of `sources` (null for an absent
   // one): once, while preparing, if they are all constant, and otherwise in each job.
   Place prepared(int64_t bytes, const std::vector<TensorId>& sources, Fill fill);
+  // The same in parts, between which the firmware can yield.
+  Place prepared(int64_t bytes, const std::vector<TensorId>& sources, int64_t parts,
+                 PartialFill fill);
 
   void add_step(Step step);
 
@@ -62,6 +65,7 @@ class Plan {
     Storage storage = Storage::Dense;
     Place dense;
     Place blocked;
+    bool output = false;
     int readers = 0;
     const Operation* reader = nullptr;
 
@@ -70,7 +74,8 @@ class Plan {
 
   Plan(const Program& program, Isa isa);
   void lower_operations();
-  void deliver_outputs();
+  void deliver_output(TensorId tensor);
+  Place allocate(TensorId tensor, Storage storage);
   Place add_buffer(Buffer::Kind kind, int64_t bytes);
   Place touch(Place place);
   Place copy_constant(TensorId tensor, Storage storage);

@@ -13,6 +13,9 @@ inline constexpr int64_t kBufferAlignment = 64;
 inline constexpr int64_t kGuardBytes = 1024;
 
 using Fill = std::function<void(std::span<const std::byte* const> sources, std::byte* destination)>;
+// One of several independent parts of a fill.
+using PartialFill = std::function<void(std::span<const std::byte* const> sources,
+                                       std::byte* destination, int64_t part)>;
 
 struct Buffer {
   enum class Kind { Port, Scratch, State, Constant };
@@ -24,9 +27,11 @@ struct Buffer {
   int32_t last_use = 0;
   // In the executable's memory for a constant, else in the session's.
   int64_t offset = 0;
+  // Only ever used as a dense tensor, so the caller's memory could take its place.
+  bool dense = false;
 };
 
-// A planned program. Its first buffers are the inputs and then the outputs.
+// A planned program.
 struct Schedule {
   struct Entry {
     Step step;
@@ -35,10 +40,12 @@ struct Schedule {
   struct Constant {
     int32_t buffer = 0;
     std::vector<TensorId> sources;
-    Fill fill;
+    int64_t parts = 1;
+    PartialFill fill;
   };
 
   std::vector<Buffer> buffers;
+  std::vector<int32_t> ports;  // the buffer of each input, and then of each output
   std::vector<Entry> steps;
   std::vector<Constant> constants;
 

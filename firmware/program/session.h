@@ -57,7 +57,8 @@ class Session {
     int64_t dense_bytes = 0;
     std::optional<Format> format;
     int64_t format_bytes = 0;
-    bool dense = true;
+    bool dense = true;      // the format is the tensor's own
+    bool in_place = false;  // in this job
     Conversion conversion;
   };
 

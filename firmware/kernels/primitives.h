@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+// The operations that Highway 1.0 lacks: the only code in the firmware that is written per
+// instruction set. A "pixel" is one block of kLanes bytes, so a vector holds four.
+
+#include <cstring>
+
+#include "base/vector.h"
+
+#define NPU_INLINE [[gnu::always_inline]] inline
+
+namespace npu {
+namespace {
+
+using Int32s = Vector<int32_t>;
+using Int64s = Vector<int64_t>;
+using Floats = Vector<float>;
+using UInt8s = Vector<uint8_t>;
+
+// A vector's lanes in memory, for the portable forms.
+template <class Lane>
+struct Spilled {
+  Spilled() = default;
+  template <class From>
+  NPU_INLINE explicit Spilled(From vector) {
+    hn::StoreU(hn::BitCast(kFull<Lane>, vector), kFull<Lane>, lanes);
+  }
+  NPU_INLINE Vector<Lane> vector() const { return hn::LoadU(kFull<Lane>, lanes); }
+
+  Lane lanes[kVectorBytes / sizeof(Lane)];
+};
+
+// Adds to each lane the two products of its int16 halves.
+NPU_INLINE Int32s dot2(Int32s sum, Int32s left, Int32s right) {
+#if defined(__AVX512VNNI__)
+  return {_mm512_dpwssd_epi32(sum.raw, left.raw, right.raw)};
+#elif defined(__AVX2__)
+  return sum + Int32s{_mm256_madd_epi16(left.raw, right.raw)};
+#else
+  const Spilled<int16_t> lefts(left);
+  const Spilled<int16_t> rights(right);
+  Spilled<uint32_t> sums(sum);
+  for (int index = 0; index < 2 * kLanes; ++index) {
+    sums.lanes[index / 2] += lefts.lanes[index] * rights.lanes[index];
+  }
+  return hn::BitCast(kFull<int32_t>, sums.vector());
+#endif
+}
+
+// Adds to each lane the four products of its unsigned `values` and signed `weights` bytes.
+NPU_INLINE Int32s dot4(Int32s sum, Int32s values, Int32s weights) {
+  // As an intrinsic, GCC 12 copies each sum to another register and back.
+#if defined(__AVX512VNNI__)
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(values.raw), "v"(weights.raw));
+  return sum;
+#elif defined(__AVXVNNI__)
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(values.raw), "xm"(weights.raw));
+  return sum;
+#elif defined(__AVX2__)
+  // vpmaddubsw saturates, so the even and the odd bytes are widened apart.
+  const auto words = hn::BitCast(kFull<uint16_t>, values);
+  const auto signed_words = hn::BitCast(kFull<int16_t>, weights);
+  const auto lanes = [](auto vector) { return hn::BitCast(kFull<int32_t>, vector); };
+  sum = dot2(sum, lanes(words & hn::Set(kFull<uint16_t>, 0xff)),
+             lanes(hn::ShiftRight<8>(hn::ShiftLeft<8>(signed_words))));
+  return dot2(sum, lanes(hn::ShiftRight<8>(words)), lanes(hn::ShiftRight<8>(signed_words)));
+#elif defined(__ARM_FEATURE_DOTPROD)
+  // sdot takes signed values, so they go in 128 lower and the weights make up for it.
+  const int8x16_t lowest = vdupq_n_s8(-128);
+  const int8x16_t bytes = vreinterpretq_s8_s32(weights.raw);
+  const int32x4_t shortfall = vdotq_s32(vdupq_n_s32(0), lowest, bytes);
+  const int8x16_t lowered = veorq_s8(vreinterpretq_s8_s32(values.raw), lowest);
+  return Int32s(vsubq_s32(vdotq_s32(sum.raw, lowered, bytes), shortfall));
+#else
+  const Spilled<uint8_t> lefts(values);
+  const Spilled<int8_t> rights(weights);
+  Spilled<uint32_t> sums(sum);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const uint8_t* left = lefts.lanes + 4 * lane;
+    const int8_t* right = rights.lanes + 4 * lane;
+    sums.lanes[lane] +=
+        left[0] * right[0] + left[1] * right[1] + left[2] * right[2] + left[3] * right[3];
+  }
+  return hn::BitCast(kFull<int32_t>, sums.vector());
+#endif
+}
+
+// Moves each odd lane to the even lane below it, where MulEven takes it.
+NPU_INLINE Int32s odd_lanes(Int32s lanes) {
+  return hn::BitCast(kFull<int32_t>, hn::ShiftRight<32>(hn::BitCast(kFull<uint64_t>, lanes)));
+}
+
+// The upper halves of the results for the even and for the odd lanes, back in lane order.
+NPU_INLINE Int32s upper_halves(Int64s even, Int64s odd) {
+#if defined(__AVX512VNNI__)
+  return {_mm512_mask_shuffle_epi32(odd.raw, 0x5555, even.raw, _MM_PERM_DDBB)};
+#else
+  return hn::OddEven(hn::BitCast(kFull<int32_t>, odd),
+                     odd_lanes(hn::BitCast(kFull<int32_t>, even)));
+#endif
+}
+
+// Four pixels of lanes as bytes, with `offset` added and saturated to [0, 255].
+template <bool kAddOffset = true>
+NPU_INLINE UInt8s pack_pixels(Int32s first, Int32s second, Int32s third, Int32s fourth,
+                              int16_t offset = 0) {
+#if defined(__AVX2__)
+  const auto narrow = [&](Int32s left, Int32s right) {
+#if defined(__AVX512VNNI__)
+    const Vector<int16_t> words{_mm512_packs_epi32(left.raw, right.raw)};
+#else
+    const Vector<int16_t> words{_mm256_packs_epi32(left.raw, right.raw)};
+#endif
+    return kAddOffset ? hn::SaturatedAdd(words, hn::Set(kFull<int16_t>, offset)).raw : words.raw;
+  };
+#if defined(__AVX512VNNI__)
+  return {_mm512_permutexvar_epi32(
+      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
+      _mm512_packus_epi16(narrow(first, second), narrow(third, fourth)))};
+#else
+  return {_mm256_permutevar8x32_epi32(
+      _mm256_packus_epi16(narrow(first, second), narrow(third, fourth)),
+      _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
+#endif
+#else
+  const hn::FixedTag<uint8_t, kLanes> pixel;
+  const Int32s pixels[] = {first, second, third, fourth};
+  const auto all = [](int32_t value) { return hn::Set(kFull<int32_t>, value); };
+  Spilled<uint8_t> bytes;
+  for (int index = 0; index < 4; ++index) {
+    const Int32s lanes = hn::Min(pixels[index], all(INT16_MAX)) + all(kAddOffset ? offset : 0);
+    const Int32s floored = hn::IfThenZeroElse(pixels[index] < all(INT16_MIN), lanes);
+    hn::StoreU(hn::DemoteTo(pixel, floored), pixel, bytes.lanes + index * kLanes);
+  }
+  return bytes.vector();
+#endif
+}
+
+// One pixel's bytes as lanes.
+NPU_INLINE Int32s load_pixel(const uint8_t* pixel) {
+  return hn::PromoteTo(kFull<int32_t>, hn::LoadU(hn::FixedTag<uint8_t, kLanes>(), pixel));
+}
+
+// Turns four pixels into a lane per channel that holds the channel's four bytes.
+NPU_INLINE Int32s interleave_pixels(UInt8s pixels) {
+#if defined(__AVX512VNNI__)
+  const Int32s order = hn::Set(kFull<int32_t>, 0x30201000) +
+                       hn::Iota(kFull<int32_t>, 0) * hn::Set(kFull<int32_t>, 0x01010101);
+  return {_mm512_permutexvar_epi8(order.raw, pixels.raw)};
+#else
+  alignas(16) static constexpr uint8_t kOrder[] = {0, 4, 8,  12, 1, 5, 9,  13,
+                                                   2, 6, 10, 14, 3, 7, 11, 15};
+#if defined(__AVX2__)
+  pixels.raw = _mm256_permutevar8x32_epi32(pixels.raw, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+#endif
+  return hn::BitCast(kFull<int32_t>,
+                     hn::TableLookupBytes(pixels, hn::LoadDup128(kFull<uint8_t>, kOrder)));
+#endif
+}
+
+// table[index] for each byte, from a table of 256.
+NPU_INLINE UInt8s look_up(const uint8_t* table, UInt8s indices) {
+#if defined(__AVX512VNNI__)
+  const auto half = [&](const uint8_t* entries) {
+    return _mm512_permutex2var_epi8(_mm512_loadu_si512(entries), indices.raw,
+                                    _mm512_loadu_si512(entries + 64));
+  };
+  return {_mm512_mask_blend_epi8(_mm512_movepi8_mask(indices.raw), half(table), half(table + 128))};
+#elif defined(__AVX2__)
+  // An index outside the current 16 entries saturates into the high bit, which selects zero.
+  UInt8s found = hn::Zero(kFull<uint8_t>);
+  for (int start = 0; start < 256; start += 16) {
+    const UInt8s within = hn::SaturatedAdd(indices, hn::Set(kFull<uint8_t>, 0x70));
+    found |= hn::TableLookupBytesOr0(hn::LoadDup128(kFull<uint8_t>, table + start), within);
+    indices -= hn::Set(kFull<uint8_t>, 16);
+  }
+  return found;
+#else
+  Spilled<uint8_t> bytes(indices);
+  for (uint8_t& byte : bytes.lanes) byte = table[byte];
+  return bytes.vector();
+#endif
+}
+
+// Rounds to the nearest integer, ties to even, for values well inside int32.
+NPU_INLINE Int32s round_to_int(Floats values) {
+#if defined(__AVX512VNNI__)
+  return {_mm512_cvtps_epi32(values.raw)};
+#elif defined(__AVX2__)
+  return {_mm256_cvtps_epi32(values.raw)};
+#else
+  return hn::NearestInt(values);
+#endif
+}
+
+}  // namespace
+}  // namespace npu

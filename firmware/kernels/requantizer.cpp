@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: MIT
+#include "firmware/kernels/requantizer.h"
+
+#include <cstring>
+
+namespace npu {
+
+void set_scale(void* scales, int lanes, int lane, Multiplier multiplier) {
+  auto* wide = static_cast<int64_t*>(scales);
+  auto* shifts = reinterpret_cast<int32_t*>(wide + 2 * lanes);
+  const int position = lane % 2 * (lanes / 2) + lane / 2;
+  wide[position] = multiplier.value;
+  if (is_reducing(multiplier)) {
+    const int shift = multiplier.value == 0 ? 1 : -multiplier.shift;
+    wide[lanes + position] = (int64_t{1} << 30) + (int64_t{1} << (30 + shift));
+    shifts[lane] = shift - 1;
+    shifts[lanes + lane] = 0;
+  } else {
+    // There is no second rounding. Doubling the sum moves the first into the upper half.
+    wide[lanes + position] = int64_t{1} << 31;
+    shifts[lane] = 0;
+    shifts[lanes + lane] = multiplier.shift < 20 ? multiplier.shift + 1 : 20;
+  }
+}
+
+void set_scale(void* scales, int /*lanes*/, int lane, float even) {
+  std::memcpy(static_cast<char*>(scales) + lane * sizeof even, &even, sizeof even);
+}
+
+}  // namespace npu
