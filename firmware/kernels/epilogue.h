@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
-// The end of every 8-bit kernel: from int32 sums to bytes. For *.vector.cpp files.
+// The end of every kernel: from sums to stored values. For *.vector.cpp files.
 
 #include "firmware/kernels/primitives.h"
 #include "firmware/kernels/requantizer.h"
@@ -76,6 +76,30 @@ NPU_INLINE UInt8s requantize(const Rescaler<kScaling>& rescale, ByteOutput outpu
   return hn::Min(hn::Max(bytes, hn::Set(kFull<uint8_t>, output.minimum)),
                  hn::Set(kFull<uint8_t>, output.maximum));
 }
+
+// Calls visit.operator()<scaling>().
+template <class Visit>
+NPU_INLINE void with_scaling(Scaling scaling, const Visit& visit) {
+  if (scaling == Scaling::Rectified) return visit.template operator()<Scaling::Rectified>();
+  if (scaling == Scaling::Reducing) return visit.template operator()<Scaling::Reducing>();
+  if (scaling == Scaling::Even) return visit.template operator()<Scaling::Even>();
+  visit.template operator()<Scaling::Any>();
+}
+
+class FloatClamp {
+ public:
+  NPU_INLINE FloatClamp(float minimum, float maximum)
+      : minimum_(hn::Set(kFull<float>, minimum)), maximum_(hn::Set(kFull<float>, maximum)) {}
+
+  // A NaN stays one.
+  NPU_INLINE Floats operator()(Floats values) const {
+    return at_most(at_least(values, minimum_), maximum_);
+  }
+
+ private:
+  Floats minimum_;
+  Floats maximum_;
+};
 
 // Stores the first `count` pixels of four.
 NPU_INLINE void store_pixels(UInt8s pixels, int64_t count, uint8_t* destination) {

@@ -17,25 +17,25 @@ struct Multiplier {
 Multiplier quantize_multiplier(double real);
 
 // (left * right) / 2^31, with ties rounded up.
-constexpr int32_t multiply_q31(int32_t left, int32_t right) {
+[[gnu::always_inline]] constexpr int32_t multiply_q31(int32_t left, int32_t right) {
   if (left == INT32_MIN && right == INT32_MIN) return INT32_MAX;
   return static_cast<int32_t>((int64_t{left} * right + (1 << 30)) >> 31);
 }
 
 // value / 2^shift, with ties rounded away from zero.
-constexpr int32_t rounding_shift(int32_t value, int shift) {
+[[gnu::always_inline]] constexpr int32_t rounding_shift(int32_t value, int shift) {
   if (shift == 0) return value;
   return static_cast<int32_t>((value + (int64_t{1} << (shift - 1)) - (value < 0 ? 1 : 0)) >> shift);
 }
 
 // Rounds twice. A left shift wraps, as it does in the reference.
-constexpr int32_t rescale(int32_t value, Multiplier multiplier) {
+[[gnu::always_inline]] constexpr int32_t rescale(int32_t value, Multiplier multiplier) {
   if (multiplier.shift > 0) return multiply_q31(value << multiplier.shift, multiplier.value);
   return rounding_shift(multiply_q31(value, multiplier.value), -multiplier.shift);
 }
 
 // For the 64-bit sums of int16 layers: cuts the multiplier to 16 bits, and rounds once.
-constexpr int64_t rescale_wide(int64_t value, Multiplier multiplier) {
+[[gnu::always_inline]] constexpr int64_t rescale_wide(int64_t value, Multiplier multiplier) {
   const int32_t reduced = multiplier.value < 0x7fff0000 ? (multiplier.value + 0x8000) >> 16 : 0x7fff;
   const int shift = multiplier.shift < 14 ? 15 - multiplier.shift : 1;
   const uint64_t product = static_cast<uint64_t>(value) * static_cast<uint64_t>(reduced);

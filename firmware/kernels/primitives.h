@@ -183,6 +183,23 @@ NPU_INLINE UInt8s look_up(const uint8_t* table, UInt8s indices) {
 #endif
 }
 
+// Bounds that let a NaN through, as x86's instructions do for their second operand.
+NPU_INLINE Floats at_least(Floats values, Floats bound) {
+#if defined(__AVX2__)
+  return hn::Max(bound, values);
+#else
+  return hn::IfThenElse(values < bound, bound, values);
+#endif
+}
+
+NPU_INLINE Floats at_most(Floats values, Floats bound) {
+#if defined(__AVX2__)
+  return hn::Min(bound, values);
+#else
+  return hn::IfThenElse(values > bound, bound, values);
+#endif
+}
+
 // Rounds to the nearest integer, ties to even, for values well inside int32.
 NPU_INLINE Int32s round_to_int(Floats values) {
 #if defined(__AVX512VNNI__)

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "firmware/kernels/requantizer.h"
+
+namespace npu {
+
+// One kernel serves every convolution and fully connected layer. It works in "quads": four bytes of
+// input, which hold four 8-bit channels, two int16 ones or a float. Each step broadcasts a quad of
+// each pixel of a tile, and multiplies it with a vector of weights for each block of a panel. A
+// table gives each quad's offset from its pixel, so the window, the dilation, the groups and the
+// input's storage are all data.
+
+inline constexpr int kQuadBytes = 4;
+
+// Neighbouring blocks of output channels that read the same quads.
+struct Panel {
+  int64_t first_block = 0;
+  int64_t blocks = 0;
+  int64_t quads = 0;
+  // Positions in the packed memory: of int64 [quads], and of vectors [quads][blocks].
+  int64_t offsets = 0;
+  int64_t weights = 0;
+};
+
+// What an int16 layer has for each output channel in place of BlockScales.
+struct WordScale {
+  int64_t bias = 0;
+  Multiplier multiplier;
+  float even = 0;
+};
+static_assert(sizeof(WordScale) == block_scales_bytes(1));
+
+enum class WordRounding : uint8_t { Twice, Wide, Even };
+
+struct ConvolutionShape {
+  // Of the output, which is blocked.
+  int64_t pixels = 0;
+  int64_t height = 0;
+  int64_t width = 0;
+  // Bytes between the windows of neighbouring outputs.
+  int64_t pixel_step = 0;
+  int64_t row_step = 0;
+  int64_t image_step = 0;
+
+  // Positions in the packed memory: a vector, and the scales, for each block.
+  int64_t biases = 0;
+  int64_t scales = 0;
+  // If not negative: vectors [quads] whose products are subtracted from every block's sums.
+  int64_t excess = -1;
+
+  ByteOutput bytes;
+  WordRounding word_rounding = WordRounding::Twice;
+  int32_t word_zero_point = 0;
+  // Bounds on a float or an int16 result.
+  float minimum = 0;
+  float maximum = 0;
+};
+
+struct ConvolutionWork {
+  const std::byte* input;
+  const std::byte* packed;
+  std::byte* output;
+  const Panel* first_panel;
+  const Panel* last_panel;
+  int64_t first_pixel;
+  int64_t last_pixel;
+};
+
+// Copies an image into one with its padding written out. Sizes are in bytes.
+struct PaddingShape {
+  int64_t input_rows = 0;
+  int64_t input_pitch = 0;
+  int64_t rows_before = 0;
+  int64_t output_rows = 0;
+  int64_t output_pitch = 0;  // at least a vector more than `width`
+  int64_t before = 0;
+  int64_t copied = 0;
+  int64_t width = 0;
+  uint32_t fill = 0;
+  uint8_t flip = 0;  // exclusive-ored into each copied byte
+};
+
+struct ConvolutionKernels {
+  using Convolve = void (*)(const ConvolutionShape&, const ConvolutionWork&);
+
+  int tile_pixels;
+  int panel_blocks;
+  Convolve bytes;
+  Convolve byte_sums;  // to int32
+  Convolve words;
+  Convolve floats;
+  // Rows count on through all images of all planes.
+  void (*pad)(const PaddingShape&, const std::byte* input, std::byte* output, int64_t first_row,
+              int64_t last_row);
+};
+
+}  // namespace npu

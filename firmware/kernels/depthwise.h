@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "firmware/kernels/requantizer.h"
+#include "firmware/kernels/window.h"
+
+namespace npu {
+
+// The 8-bit kernel loads four neighbouring pixels and interleaves them into a "group": a lane per
+// channel, ready for the byte dot product. It makes a strip of four outputs from a few groups per
+// row, and walks down the image so that each row's groups serve several outputs.
+struct DepthwiseStrip {
+  int size;  // 3 or 5
+  int stride;
+
+  // Pixels between the starts of a row's groups.
+  constexpr int pitch() const { return size == 3 ? 2 : 4; }
+  // Groups that one output reads in a row.
+  constexpr int spans() const { return size == 3 ? 1 : 2; }
+  constexpr int groups() const { return 3 * stride / pitch() + spans(); }
+  // Outputs start at different bytes of their first group, and each such phase has its weights.
+  constexpr int phases() const { return pitch() / stride; }
+  // Weights are vectors [part][row][phase][span].
+  constexpr int weight_vector(int part, int row, int phase, int span) const {
+    return ((part * size + row) * phases() + phase) * spans() + span;
+  }
+};
+
+struct DepthwiseShape {
+  Window window;
+  // Each block's packed memory holds a vector of biases, BlockScales if 8-bit, then the weights.
+  int64_t block_bytes = 0;
+  int parts = 1;  // 2 where a weight takes the sum of two signed bytes
+  uint8_t input_zero_point = 0;
+  ByteOutput bytes;
+  float minimum = 0;
+  float maximum = 0;
+};
+
+// Output rows of one image of one block.
+struct DepthwiseWork {
+  const std::byte* input;
+  const std::byte* packed;
+  std::byte* output;
+  int64_t first_row;
+  int64_t last_row;
+};
+
+struct DepthwiseKernels {
+  // For square windows of 3 or 5, equal strides of 1 or 2, and no dilation.
+  void (*bytes)(const DepthwiseShape&, const DepthwiseWork&);
+  // For any window. Weights are vectors [row][column].
+  void (*floats)(const DepthwiseShape&, const DepthwiseWork&);
+};
+
+// A strip reads this far past either side of a row, which the guard bytes must cover.
+inline constexpr int kDepthwisePadding = 4;
+
+}  // namespace npu

@@ -1,0 +1,138 @@
+// SPDX-License-Identifier: MIT
+#include "firmware/kernels/depthwise.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "firmware/ops/convolution/layer.h"
+#include "firmware/program/plan.h"
+
+namespace npu::convolution {
+namespace {
+
+// The input rows of a band stay in the first-level cache while its strips go by.
+constexpr int64_t kBandBytes = 24 << 10;
+
+DepthwiseStrip strip_of(const Layer& layer) {
+  return {static_cast<int>(layer.window.columns.taps), static_cast<int>(layer.window.columns.stride)};
+}
+
+void pack_floats(const Layer& layer, Elements elements, int lanes, int64_t channel,
+                 std::byte* block) {
+  auto* packed = reinterpret_cast<float*>(block) + channel % lanes;
+  const int64_t taps = layer.window.taps();
+  const float* weights = reinterpret_cast<const float*>(elements[0]) + channel * taps;
+  packed[0] = layer.float_bias(elements, channel);
+  for (int64_t tap = 0; tap < taps; ++tap) packed[(1 + tap) * lanes] = weights[tap];
+}
+
+void pack_bytes(const Layer& layer, int parts, Elements elements, int lanes, int64_t channel,
+                std::byte* block) {
+  const DepthwiseStrip strip = strip_of(layer);
+  const int64_t lane = channel % lanes;
+  std::byte* scales = block + 4 * lanes;
+  auto* weights = reinterpret_cast<int8_t*>(scales + block_scales_bytes(lanes)) + 4 * lane;
+  int64_t bias = layer.integer_bias(elements, channel);
+  for (int row = 0; row < strip.size; ++row) {
+    for (int column = 0; column < strip.size; ++column) {
+      int32_t weight = layer.weight(elements, channel, row * strip.size + column);
+      bias -= weight * layer.input_zero_point;
+      for (int part = 0; part < parts; ++part) {
+        const int8_t byte = take_part(weight);
+        for (int phase = 0; phase < strip.phases(); ++phase) {
+          const int position = phase * strip.stride + column;
+          weights[strip.weight_vector(part, row, phase, position / 4) * 4 * lanes + position % 4] = byte;
+        }
+      }
+    }
+  }
+  reinterpret_cast<int32_t*>(block)[lane] = static_cast<int32_t>(bias);
+  layer.store_scale(scales, lanes, channel);
+}
+
+Place pack(const Layer& layer, const DepthwiseShape& shape, Plan& plan) {
+  const int lanes = plan.block();
+  const int64_t blocks = divide_up(layer.channels, lanes);
+  return plan.prepared(blocks * shape.block_bytes, layer.parameters, blocks,
+                       [=](Elements elements, std::byte* packed, int64_t block) {
+                         packed += block * shape.block_bytes;
+                         const int64_t last = std::min((block + 1) * lanes, layer.channels);
+                         for (int64_t channel = block * lanes; channel < last; ++channel) {
+                           if (layer.is_float()) {
+                             pack_floats(layer, elements, lanes, channel, packed);
+                           } else {
+                             pack_bytes(layer, shape.parts, elements, lanes, channel, packed);
+                           }
+                         }
+                       });
+}
+
+DepthwiseShape shape_of(const Layer& layer, int lanes) {
+  DepthwiseShape shape{.window = layer.window,
+                       .block_bytes = (1 + layer.window.taps()) * 4 * lanes,
+                       .minimum = layer.minimum,
+                       .maximum = layer.maximum};
+  if (layer.is_float()) return shape;
+  shape.parts = layer.weight_parts();
+  shape.block_bytes = (1 + strip_of(layer).weight_vector(shape.parts, 0, 0, 0)) * 4 * lanes +
+                      block_scales_bytes(lanes);
+  shape.input_zero_point = static_cast<uint8_t>(layer.input_zero_point);
+  shape.bytes = layer.bytes;
+  return shape;
+}
+
+}  // namespace
+
+bool suits_depthwise(const Layer& layer) {
+  if (layer.groups != layer.channels || layer.outputs != layer.channels) return false;
+  if (layer.is_float()) return true;
+  const Sweep& rows = layer.window.rows;
+  const Sweep& columns = layer.window.columns;
+  return layer.output_type.bits == 8 && layer.weight_parts() <= 2 &&
+         (rows.taps == 3 || rows.taps == 5) && rows.taps == columns.taps && rows.stride <= 2 &&
+         rows.stride == columns.stride && rows.dilation == 1 && columns.dilation == 1 &&
+         columns.before <= kDepthwisePadding &&
+         columns.reach() <= columns.before + columns.input + kDepthwisePadding;
+}
+
+void lower_depthwise(const Layer& layer, Plan& plan) {
+  const DepthwiseShape shape = shape_of(layer, plan.block());
+  const Window& window = layer.window;
+  const auto& kernels = kernels_for<DepthwiseKernels>(plan.isa());
+  const auto kernel = layer.is_float() ? kernels.floats : kernels.bytes;
+
+  const int64_t pixel_bytes = plan.block() * layer.input_type.bytes();
+  const int64_t row_bytes = window.columns.input * pixel_bytes;
+  const int64_t input_bytes = window.rows.input * row_bytes;
+  const int64_t output_bytes = window.rows.output * window.columns.output * pixel_bytes;
+  const int64_t most_rows = std::max<int64_t>(kBandBytes / (row_bytes * window.rows.stride), 4);
+  const int64_t band_rows = divide_up(window.rows.output, divide_up(window.rows.output, most_rows));
+  const int64_t bands = divide_up(window.rows.output, band_rows);
+  const int64_t blocks = divide_up(layer.channels, plan.block());
+  const int64_t images = blocks * window.batch;
+
+  const Place packed = pack(layer, shape, plan);
+  const Place input = plan.read(layer.input, Storage::Blocked);
+  const Place output = plan.write(layer.output, Storage::Blocked);
+  // Bands are outermost, so that threads divide the image as they do in the layers around this.
+  plan.add_step({.units = bands * images,
+                 .nanoseconds = static_cast<double>(blocks * window.output_pixels()) *
+                                (0.4 + 0.08 * static_cast<double>(window.taps())),
+                 .run = [=](const Frame& frame, int64_t first, int64_t last) {
+                   int64_t row = first / images * band_rows;
+                   int64_t image = first % images;
+                   for (int64_t unit = first; unit < last; ++unit) {
+                     const int64_t block = window.batch == 1 ? image : image / window.batch;
+                     kernel(shape, {frame.at(input + image * input_bytes),
+                                    frame.at(packed + block * shape.block_bytes),
+                                    frame.at(output + image * output_bytes), row,
+                                    std::min(row + band_rows, window.rows.output)});
+                     if (++image == images) {
+                       image = 0;
+                       row += band_rows;
+                     }
+                   }
+                 }});
+}
+
+}  // namespace npu::convolution

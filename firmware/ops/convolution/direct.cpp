@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: MIT
+#include <algorithm>
+#include <memory>
+
+#include "base/arithmetic.h"
+#include "firmware/ops/convolution/packing.h"
+#include "firmware/ops/fixed_point.h"
+#include "firmware/program/plan.h"
+
+namespace npu::convolution {
+namespace {
+
+// The weights that every tile of the image passes over before the next ones are fetched.
+constexpr int64_t kChunkBytes = 96 << 10;
+
+struct Input {
+  Place place;
+  InputGeometry geometry;
+};
+
+InputGeometry geometry_of(const Layer& layer, int64_t plane_channels, int64_t row, int64_t rows) {
+  return {plane_channels, plane_channels * layer.input_type.bytes(), row, row * rows,
+          row * rows * layer.window.batch};
+}
+
+Input add_padding_step(const Layer& layer, const Input& source, uint8_t flip, Plan& plan) {
+  const Sweep& rows = layer.window.rows;
+  const Sweep& columns = layer.window.columns;
+  const int64_t pixel = source.geometry.pixel;
+  const auto zero_point = static_cast<uint32_t>(layer.input_zero_point);
+  const PaddingShape shape{
+      .input_rows = rows.input,
+      .input_pitch = source.geometry.row,
+      .rows_before = rows.before,
+      .output_rows = rows.reach(),
+      .output_pitch = round_up(columns.reach() * pixel, kBufferAlignment) + kBufferAlignment,
+      .before = columns.before * pixel,
+      .copied = std::clamp<int64_t>(columns.reach() - columns.before, 0, columns.input) * pixel,
+      .width = columns.reach() * pixel,
+      .fill = layer.input_type == kInt16 ? (zero_point & 0xffff) * 0x10001 : zero_point * 0x01010101,
+      .flip = flip};
+  const int64_t plane_channels = source.geometry.plane_channels;
+  const int64_t units = divide_up(layer.channels, plane_channels) * layer.window.batch * rows.reach();
+  const Place padded = plan.temporary(units * shape.output_pitch);
+  const auto kernel = kernels_for<ConvolutionKernels>(plan.isa()).pad;
+  plan.add_step({.units = units,
+                 .nanoseconds = 0.015 * static_cast<double>(units * shape.output_pitch),
+                 .run = [=, input = source.place](const Frame& frame, int64_t first, int64_t last) {
+                   kernel(shape, frame.at(input), frame.at(padded), first, last);
+                 }});
+  return {padded, geometry_of(layer, plane_channels, shape.output_pitch, rows.reach())};
+}
+
+// The input as its producer left it, or a copy if the kernel cannot read that.
+Input prepare_input(const Layer& layer, Plan& plan) {
+  const Window& window = layer.window;
+  const Storage storage = plan.storage(layer.input);
+  const bool dense = storage == Storage::Dense;
+  const int64_t plane_channels = dense ? layer.channels : plan.block();
+  const int64_t pixel = plane_channels * layer.input_type.bytes();
+  const Input source{plan.read(layer.input, storage),
+                     geometry_of(layer, plane_channels, window.columns.input * pixel, window.rows.input)};
+  const auto flip = static_cast<uint8_t>(dense ? blocked_bias(layer.input_type) : 0);
+  // A pixel's last quad would reach past the end of a dense tensor.
+  const bool ragged = pixel % kQuadBytes != 0;
+  if (!window.rows.padded() && !window.columns.padded() && flip == 0 && !ragged) return source;
+  return add_padding_step(layer, source, flip, plan);
+}
+
+ConvolutionShape shape_of(const Layer& layer, const InputGeometry& input) {
+  const Window& window = layer.window;
+  ConvolutionShape shape{.pixels = window.output_pixels(),
+                         .height = window.rows.output,
+                         .width = window.columns.output,
+                         .pixel_step = window.columns.stride * input.pixel,
+                         .row_step = window.rows.stride * input.row,
+                         .image_step = input.image,
+                         .bytes = layer.bytes,
+                         .word_zero_point = layer.output_zero_point,
+                         .minimum = layer.minimum,
+                         .maximum = layer.maximum};
+  if (shape.row_step == shape.width * shape.pixel_step &&
+      shape.image_step == shape.height * shape.row_step) {
+    shape.width = shape.pixels;  // all one row, which is quicker to walk
+  }
+  if (layer.rounding == format::Rounding::Even) {
+    shape.word_rounding = WordRounding::Even;
+  } else if (layer.bias_type == kInt64) {
+    shape.word_rounding = WordRounding::Wide;
+  }
+  return shape;
+}
+
+ConvolutionKernels::Convolve kernel_for(const Layer& layer, const ConvolutionKernels& kernels) {
+  if (layer.output_type == kFloat32) return kernels.floats;
+  if (layer.output_type == kInt16) return kernels.words;
+  return layer.output_type == kInt32 ? kernels.byte_sums : kernels.bytes;
+}
+
+double estimate_nanoseconds(const Layer& layer, const Packing& packing, Isa isa) {
+  double vectors = 0;
+  for (const Panel& panel : packing.panels()) {
+    vectors += static_cast<double>(panel.blocks * (panel.quads + 4));
+  }
+  const bool native = isa != Isa::Portable && (isa != Isa::Avx2 || layer.is_float());
+  const auto pixels = static_cast<double>(std::max<int64_t>(layer.window.output_pixels(), 3));
+  return vectors * pixels * (native ? 0.15 : (isa == Isa::Avx2 ? 0.4 : 2));
+}
+
+}  // namespace
+
+void lower_direct(const Layer& layer, Plan& plan) {
+  const auto& kernels = kernels_for<ConvolutionKernels>(plan.isa());
+  const Input input = prepare_input(layer, plan);
+  const auto packing =
+      std::make_shared<const Packing>(layer, input.geometry, plan.block(), kernels.panel_blocks);
+  ConvolutionShape shape = shape_of(layer, input.geometry);
+  packing->describe(shape);
+  const int64_t panel_count = std::ssize(packing->panels());
+  const Place packed = plan.prepared(packing->bytes(), layer.parameters, panel_count,
+                                     [packing](Elements elements, std::byte* memory, int64_t panel) {
+                                       packing->fill(elements, memory, panel);
+                                     });
+  const Place output = plan.write(layer.output, Storage::Blocked);
+
+  // A unit is one tile of one chunk of panels.
+  const int64_t tile = kernels.tile_pixels;
+  const int64_t tiles = divide_up(shape.pixels, tile);
+  const int64_t chunk = divide_up(panel_count, divide_up(packing->bytes(), kChunkBytes));
+  plan.add_step({.units = divide_up(panel_count, chunk) * tiles,
+                 .nanoseconds = estimate_nanoseconds(layer, *packing, plan.isa()),
+                 .run = [=, source = input.place, panels = packing->panels(),
+                         kernel = kernel_for(layer, kernels)](const Frame& frame, int64_t first,
+                                                              int64_t last) {
+                   int64_t index = first == 0 ? 0 : first / tiles;
+                   for (; index * tiles < last; ++index) {
+                     const int64_t start = index * tiles;
+                     kernel(shape, {frame.at(source), frame.at(packed), frame.at(output),
+                                    panels.data() + index * chunk,
+                                    panels.data() + std::min((index + 1) * chunk, panel_count),
+                                    std::max<int64_t>(first - start, 0) * tile,
+                                    std::min((last - start) * tile, shape.pixels)});
+                   }
+                 }});
+}
+
+}  // namespace npu::convolution

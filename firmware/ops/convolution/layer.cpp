@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: MIT
+#include "firmware/ops/convolution/layer.h"
+
+#include <algorithm>
+
+#include "firmware/ops/fixed_point.h"
+
+namespace npu::convolution {
+namespace {
+
+Scaling choose_scaling(const Layer& layer) {
+  if (layer.rounding == format::Rounding::Even) return Scaling::Even;
+  const auto& scales = layer.weight_quantization.scales;
+  const int64_t largest = std::max_element(scales.begin(), scales.end()) - scales.begin();
+  if (!is_reducing(quantize_multiplier(layer.multiplier(largest)))) return Scaling::Any;
+  const bool whole = layer.output_zero_point == 0 && layer.minimum == 0 && layer.maximum == 255;
+  return whole ? Scaling::Rectified : Scaling::Reducing;
+}
+
+}  // namespace
+
+Layer::Layer(const Node& node, const Window& window, int64_t groups)
+    : window(window),
+      channels(node.input(0).shape[node.input(0).shape.rank() - 1]),
+      outputs(node.input(1).shape[0]),
+      groups(groups),
+      input(node.input_id(0)),
+      output(node.output_id()),
+      parameters{node.input_id(1), node.has_input(2) ? node.input_id(2) : kAbsent},
+      input_type(node.input(0).type),
+      weight_type(node.input(1).type),
+      output_type(node.output().type),
+      rounding(node.operation.rounding),
+      weight_quantization(node.input(1).quantization),
+      minimum(node.operation.clamp.minimum),
+      maximum(node.operation.clamp.maximum) {
+  if (node.has_input(2)) bias_type = node.input(2).type;
+  if (is_float()) return;
+  input_zero_point = node.input(0).quantization.zero_point() + blocked_bias(input_type);
+  if (output_type == kInt32) return;
+  input_scale = node.input(0).quantization.scale();
+  output_scale = node.output().quantization.scale();
+  const int32_t bias = blocked_bias(output_type);
+  const StoredRange range = clamped_range(node.operation, node.output());
+  output_zero_point = node.output().quantization.zero_point() + bias;
+  minimum = static_cast<float>(range.minimum + bias);
+  maximum = static_cast<float>(range.maximum + bias);
+  if (output_type == kInt16) return;
+  bytes = {choose_scaling(*this), static_cast<uint8_t>(output_zero_point),
+           static_cast<uint8_t>(minimum), static_cast<uint8_t>(maximum)};
+}
+
+int32_t Layer::weight(Elements elements, int64_t output,
+                      int64_t index) const {
+  const std::byte stored = elements[0][output * window.taps() * group_channels() + index];
+  const int32_t value = weight_type == kInt8 ? static_cast<int8_t>(stored) : static_cast<int>(stored);
+  return value - weight_quantization.zero_point(output);
+}
+
+int64_t Layer::integer_bias(Elements elements, int64_t output) const {
+  if (elements[1] == nullptr) return 0;
+  if (bias_type == kInt32) return reinterpret_cast<const int32_t*>(elements[1])[output];
+  return reinterpret_cast<const int64_t*>(elements[1])[output];
+}
+
+float Layer::float_bias(Elements elements, int64_t output) const {
+  return elements[1] == nullptr ? 0 : reinterpret_cast<const float*>(elements[1])[output];
+}
+
+int Layer::weight_parts() const {
+  const int32_t centre = weight_type == kInt8 ? 0 : 128;
+  int parts = 1;
+  for (int64_t index = 0; index < std::max<int64_t>(std::ssize(weight_quantization.scales), 1); ++index) {
+    const int32_t shift = centre - weight_quantization.zero_point(index);
+    if (shift != 0) parts = std::max(parts, shift > 127 ? 3 : 2);
+  }
+  return parts;
+}
+
+double Layer::multiplier(int64_t output) const {
+  const float scale = weight_quantization.scale(output);
+  const bool narrow = rounding == format::Rounding::TwiceFloatScale;
+  return (narrow ? double{input_scale * scale} : double{input_scale} * scale) / output_scale;
+}
+
+float Layer::even_multiplier(int64_t output) const {
+  return std::min(input_scale * weight_quantization.scale(output) / output_scale, 0x1p60F);
+}
+
+void Layer::store_scale(std::byte* scales, int lanes, int64_t output) const {
+  const auto lane = static_cast<int>(output % lanes);
+  if (bytes.scaling == Scaling::Even) {
+    set_scale(scales, lanes, lane, even_multiplier(output));
+  } else {
+    set_scale(scales, lanes, lane, quantize_multiplier(multiplier(output)));
+  }
+}
+
+}  // namespace npu::convolution

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "firmware/kernels/requantizer.h"
+#include "firmware/kernels/window.h"
+#include "firmware/program/node.h"
+
+namespace npu::convolution {
+
+// The elements of a layer's parameters, as a fill gets them.
+using Elements = std::span<const std::byte* const>;
+
+// A checked Convolution or FullyConnected, as a value that outlives the program.
+struct Layer {
+  Layer(const Node& node, const Window& window, int64_t groups);
+
+  int64_t group_channels() const { return channels / groups; }
+  int64_t group_outputs() const { return outputs / groups; }
+  bool is_float() const { return input_type == kFloat32; }
+
+  // An integer weight less its zero point.
+  int32_t weight(Elements elements, int64_t output, int64_t index) const;
+  int64_t integer_bias(Elements elements, int64_t output) const;
+  float float_bias(Elements elements, int64_t output) const;
+
+  // The signed bytes that it takes to add up to any weight.
+  int weight_parts() const;
+  double multiplier(int64_t output) const;
+  float even_multiplier(int64_t output) const;
+  // Fills in the output's lane of its block's BlockScales.
+  void store_scale(std::byte* scales, int lanes, int64_t output) const;
+
+  Window window;
+  int64_t channels;
+  int64_t outputs;
+  int64_t groups;
+  TensorId input;
+  TensorId output;
+  std::vector<TensorId> parameters;  // the weights, and the bias or kAbsent
+  DataType input_type;
+  DataType weight_type;
+  DataType bias_type = kInt64;
+  DataType output_type;
+  format::Rounding rounding;
+
+  Quantization weight_quantization;
+  float input_scale = 1;
+  float output_scale = 1;
+  // As Storage::Blocked holds them.
+  int32_t input_zero_point = 0;
+  int32_t output_zero_point = 0;
+  float minimum;
+  float maximum;
+  ByteOutput bytes;
+};
+
+// Takes the next signed byte off a weight.
+constexpr int8_t take_part(int32_t& weight) {
+  const auto part = static_cast<int8_t>(weight < -128 ? -128 : (weight > 127 ? 127 : weight));
+  weight -= part;
+  return part;
+}
+
+// The ways to run a layer. The first takes any.
+void lower_direct(const Layer& layer, Plan& plan);
+bool suits_depthwise(const Layer& layer);
+void lower_depthwise(const Layer& layer, Plan& plan);
+
+}  // namespace npu::convolution

@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: MIT
+#include "firmware/ops/convolution/packing.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/arithmetic.h"
+#include "firmware/program/schedule.h"
+
+namespace npu::convolution {
+namespace {
+
+// Unsigned bytes come out 128 lower. Returns the sum of what was written.
+int64_t copy_as_signed(const std::byte* __restrict source, std::byte* __restrict destination,
+                       int64_t count, bool is_unsigned) {
+  // Loops of a fixed length are vectorised at -O2.
+  constexpr int kStretch = 16;
+  const std::byte to_unsigned{static_cast<uint8_t>(is_unsigned ? 0 : 0x80)};
+  const auto copy = [&](int64_t index) {
+    const std::byte value = source[index] ^ to_unsigned;
+    destination[index] = value ^ std::byte{0x80};
+    return static_cast<uint16_t>(value);
+  };
+  int64_t total = -128 * count;
+  int64_t done = 0;
+  for (; done + kStretch <= count; done += kStretch) {
+    uint16_t sum = 0;
+    for (int index = 0; index < kStretch; ++index) sum += copy(done + index);
+    total += sum;
+  }
+  for (; done < count; ++done) total += copy(done);
+  return total;
+}
+
+}  // namespace
+
+Packing::Packing(const Layer& layer, const InputGeometry& input, int lanes, int panel_blocks)
+    : layer_(layer),
+      input_(input),
+      lanes_(lanes),
+      quad_channels_(kQuadBytes / layer.input_type.bytes()) {
+  const int64_t blocks = divide_up(layer.outputs, lanes);
+  if (layer.groups == 1 && input.plane_channels == layer.channels &&
+      layer.window.columns.dilation == 1) {
+    segment_taps_ = layer.window.columns.taps;
+  }
+  if (layer.input_type.bits == 8) parts_ = layer.weight_parts();
+  if (parts_ > 1 && layer.groups == 1 && layer.weight_quantization.axis < 0) {
+    parts_ = 1;
+    excess_ = layer.weight_quantization.zero_point() - (layer.weight_type == kInt8 ? 0 : 128);
+  }
+  biases_ = reserve(blocks * lanes * 4);
+  if (!layer.is_float()) scales_ = reserve(blocks * block_scales_bytes(lanes));
+
+  for (int64_t first = 0; first < blocks;) {
+    const Channels channels = channels_of(first);
+    // Two panels of two blocks are faster than one of three and one of one.
+    const int64_t most = blocks - first == panel_blocks + 1 ? (panel_blocks + 1) / 2 : panel_blocks;
+    Panel panel{first, 1, parts_ * layer.window.taps() / segment_taps_ * segment_quads(channels)};
+    while (panel.blocks < most && first + panel.blocks < blocks &&
+           channels_of(first + panel.blocks) == channels) {
+      ++panel.blocks;
+    }
+    const bool same_quads = first > 0 && channels_of(first - 1) == channels;
+    panel.offsets = same_quads ? panels_.back().offsets : reserve(panel.quads * 8);
+    panel.weights = reserve(checked_multiply(panel.quads, panel.blocks * lanes * kQuadBytes));
+    panels_.push_back(panel);
+    first += panel.blocks;
+  }
+  if (excess_ != 0) excess_weights_ = reserve(panels_[0].quads * lanes * kQuadBytes);
+}
+
+void Packing::describe(ConvolutionShape& shape) const {
+  shape.biases = biases_;
+  shape.scales = scales_;
+  shape.excess = excess_weights_;
+}
+
+Packing::Channels Packing::channels_of(int64_t block) const {
+  if (layer_.groups == 1) return {0, layer_.channels};
+  const int64_t last_output = std::min((block + 1) * lanes_, layer_.outputs) - 1;
+  const int64_t first = block * lanes_ / layer_.group_outputs() * layer_.group_channels();
+  const int64_t end = (last_output / layer_.group_outputs() + 1) * layer_.group_channels();
+  const int64_t aligned = first - first % quad_channels_;
+  return {aligned, end - aligned};
+}
+
+int64_t Packing::reserve(int64_t bytes) {
+  return std::exchange(bytes_, checked_add(bytes_, round_up(bytes, kBufferAlignment)));
+}
+
+int64_t Packing::segment_quads(Channels channels) const {
+  return divide_up(segment_taps_ * channels.count, quad_channels_);
+}
+
+// Calls visit(from, to, count) for each run of an output's weights: where it starts among them, and
+// where among the elements of the first part's quads.
+template <class Visit>
+void Packing::for_each_run(int64_t output, const Visit& visit) const {
+  const Channels channels = channels_of(output / lanes_);
+  const int64_t count = segment_taps_ * layer_.group_channels();
+  const int64_t pitch = segment_quads(channels) * quad_channels_;
+  const int64_t start = output / layer_.group_outputs() * layer_.group_channels() - channels.first;
+  for (int64_t segment = 0; segment < layer_.window.taps() / segment_taps_; ++segment) {
+    visit(segment * count, segment * pitch + start, count);
+  }
+}
+
+void Packing::fill_offsets(const Panel& panel, int64_t* offsets) const {
+  const Channels channels = channels_of(panel.first_block);
+  const Window& window = layer_.window;
+  const int64_t element = layer_.input_type.bytes();
+  for (int64_t index = 0; index < parts_ * window.taps(); index += segment_taps_) {
+    const int64_t tap = index % window.taps();
+    const int64_t start = tap / window.columns.taps * window.rows.dilation * input_.row +
+                          tap % window.columns.taps * window.columns.dilation * input_.pixel;
+    for (int64_t quad = 0; quad < segment_quads(channels); ++quad) {
+      const int64_t channel = channels.first + quad * quad_channels_;
+      const int64_t plane = segment_taps_ > 1 ? 0 : channel / input_.plane_channels;
+      *offsets++ = start + plane * input_.plane + (channel - plane * input_.plane_channels) * element;
+    }
+  }
+}
+
+void Packing::fill_excess(std::byte* packed) const {
+  for_each_run(0, [&](int64_t, int64_t to, int64_t count) {
+    for (int64_t index = to; index < to + count; ++index) {
+      std::byte* vector = packed + excess_weights_ + index / kQuadBytes * lanes_ * kQuadBytes;
+      for (int lane = 0; lane < lanes_; ++lane) {
+        vector[lane * kQuadBytes + index % kQuadBytes] = static_cast<std::byte>(excess_);
+      }
+    }
+  });
+}
+
+// Returns the sum of the output's weights.
+int64_t Packing::arrange_integers(Elements elements, int64_t output, std::byte* row,
+                                  int64_t row_bytes) const {
+  const int64_t weights = layer_.window.taps() * layer_.group_channels();
+  int64_t total = 0;
+  for_each_run(output, [&](int64_t from, int64_t to, int64_t count) {
+    if (layer_.input_type.bits == 8 && parts_ == 1) {
+      total += copy_as_signed(elements[0] + output * weights + from, row + to, count,
+                              layer_.weight_type == kUInt8) - excess_ * count;
+      return;
+    }
+    for (int64_t index = 0; index < count; ++index) {
+      int32_t weight = layer_.weight(elements, output, from + index);
+      total += weight;
+      if (layer_.input_type == kInt16) {
+        reinterpret_cast<int16_t*>(row)[to + index] = static_cast<int16_t>(weight);
+        continue;
+      }
+      for (int part = 0; part < parts_; ++part) {
+        row[part * row_bytes / parts_ + to + index] = static_cast<std::byte>(take_part(weight));
+      }
+    }
+  });
+  return total;
+}
+
+// Writes an output's weights to `row` in the order of the quads, and its bias and scale in place.
+void Packing::arrange(Elements elements, int64_t output, std::span<std::byte> row,
+                      std::byte* packed) const {
+  if (layer_.is_float()) {
+    const std::byte* weights = elements[0] + output * layer_.window.taps() * layer_.group_channels() * 4;
+    for_each_run(output, [&](int64_t from, int64_t to, int64_t count) {
+      std::memcpy(&row[to * 4], weights + from * 4, count * 4);
+    });
+    reinterpret_cast<float*>(packed + biases_)[output] = layer_.float_bias(elements, output);
+    return;
+  }
+  // The kernels multiply stored values, so the input's zero point comes out of the bias.
+  const uint64_t bias =
+      static_cast<uint64_t>(layer_.integer_bias(elements, output)) -
+      arrange_integers(elements, output, row.data(), std::ssize(row)) * layer_.input_zero_point;
+  if (layer_.input_type == kInt16) {
+    reinterpret_cast<WordScale*>(packed + scales_)[output] = {
+        static_cast<int64_t>(bias), quantize_multiplier(layer_.multiplier(output)),
+        layer_.even_multiplier(output)};
+    return;
+  }
+  reinterpret_cast<int32_t*>(packed + biases_)[output] = static_cast<int32_t>(bias);
+  if (layer_.output_type == kInt32) return;
+  layer_.store_scale(packed + scales_ + output / lanes_ * block_scales_bytes(lanes_), lanes_, output);
+}
+
+void Packing::fill(Elements elements, std::byte* packed, int64_t index) const {
+  const Panel& panel = panels_[index];
+  if (index == 0 || panels_[index - 1].offsets != panel.offsets) {
+    fill_offsets(panel, reinterpret_cast<int64_t*>(packed + panel.offsets));
+  }
+  if (index == 0 && excess_ != 0) fill_excess(packed);
+
+  const int64_t width = panel.blocks * lanes_;
+  const int64_t first = panel.first_block * lanes_;
+  auto* weights = reinterpret_cast<uint32_t*>(packed + panel.weights);
+  // It only grows, so that packing weights in each job stops allocating after the first.
+  thread_local std::vector<uint32_t> row;
+  for (int64_t output = first; output < std::min(first + width, layer_.outputs); ++output) {
+    row.assign(panel.quads, 0);
+    arrange(elements, output, std::as_writable_bytes(std::span(row)), packed);
+    const uint32_t* quads = row.data();
+    for (int64_t quad = 0; quad < panel.quads; ++quad) weights[quad * width + output - first] = quads[quad];
+  }
+}
+
+}  // namespace npu::convolution
