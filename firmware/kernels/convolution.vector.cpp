@@ -155,7 +155,8 @@ template <class Products, int kBlocks = kPanelBlocks, class Lane = typename Prod
 NPU_INLINE void multiply_panel(const Tile& tile, int64_t blocks, const Operands<Lane>& operands,
                                Sums<Lane>& sums) {
   if constexpr (kBlocks > 1) {
-    if (blocks < kBlocks) return multiply_panel<Products, kBlocks - 1>(tile, blocks, operands, sums);
+    if (blocks < kBlocks)
+      return multiply_panel<Products, kBlocks - 1>(tile, blocks, operands, sums);
   }
   if (tile.pixels > 4) return multiply<Products, kTilePixels, kBlocks>(tile, operands, sums);
   if (tile.pixels > 1) return multiply<Products, 4, kBlocks>(tile, operands, sums);
@@ -218,7 +219,8 @@ NPU_INLINE void sum_bytes(const Layer& layer, const Finish& finish) {
           finish(tile, panel->first_block + block,
                  [&](int pixel) { return sums.at(block, pixel) - excess.at(0, pixel); });
         } else {
-          finish(tile, panel->first_block + block, [&](int pixel) { return sums.at(block, pixel); });
+          finish(tile, panel->first_block + block,
+                 [&](int pixel) { return sums.at(block, pixel); });
         }
       }
     }

@@ -11,6 +11,8 @@ constexpr int kStripPixels = 4;
 // Reads the groups of a strip, with the zero point in place of what lies outside the image.
 template <DepthwiseStrip kStrip>
 class GroupReader {
+  static constexpr int kGroups = kStrip.groups();
+
  public:
   NPU_INLINE GroupReader(const DepthwiseShape& shape, const std::byte* image, int64_t column)
       : first_(reinterpret_cast<const uint8_t*>(image) + column * kLanes),
@@ -18,17 +20,19 @@ class GroupReader {
         rows_(shape.window.rows.input),
         padding_(hn::Set(kFull<uint8_t>, shape.input_zero_point)) {
 #pragma GCC unroll 4
-    for (int group = 0; group < kStrip.groups(); ++group) {
+    for (int group = 0; group < kGroups; ++group) {
       const int64_t start = column + group * kStrip.pitch();
-      const uint32_t inside = first_bytes(shape.window.columns.input - start) & ~first_bytes(-start);
-      inside_[group] = hn::MaskFromVec(hn::BitCast(kFull<uint8_t>, hn::Set(kFull<uint32_t>, inside)));
+      const uint32_t inside =
+          first_bytes(shape.window.columns.input - start) & ~first_bytes(-start);
+      inside_[group] =
+          hn::MaskFromVec(hn::BitCast(kFull<uint8_t>, hn::Set(kFull<uint32_t>, inside)));
     }
   }
 
   NPU_INLINE void read(int64_t row, Int32s* groups) const {
     const bool inside = static_cast<uint64_t>(row) < static_cast<uint64_t>(rows_);
 #pragma GCC unroll 4
-    for (int group = 0; group < kStrip.groups(); ++group) {
+    for (int group = 0; group < kGroups; ++group) {
       UInt8s bytes = padding_;
       if (inside) [[likely]] {
         const UInt8s pixels =
@@ -50,25 +54,28 @@ class GroupReader {
   int64_t pitch_;
   int64_t rows_;
   UInt8s padding_;
-  hn::Mask<decltype(kFull<uint8_t>)> inside_[kStrip.groups()];
+  hn::Mask<decltype(kFull<uint8_t>)> inside_[kGroups];
 };
 
 template <DepthwiseStrip kStrip, int kParts>
 NPU_INLINE Int32s sum_window(const Int32s (&rows)[kStrip.size][kStrip.groups()], int pixel,
                              Int32s sum, const int32_t* weights) {
+  constexpr int kProducts = kParts * kStrip.size * kStrip.spans();
   const int first_group = pixel * kStrip.stride / kStrip.pitch();
 #pragma GCC unroll 20
-  for (int index = 0; index < kParts * kStrip.size * kStrip.spans(); ++index) {
+  for (int index = 0; index < kProducts; ++index) {
     const int row = index / (kParts * kStrip.spans());
     const int span = index / kParts % kStrip.spans();
     const int vector = kStrip.weight_vector(index % kParts, row, pixel % kStrip.phases(), span);
-    sum = dot4(sum, rows[row][first_group + span], hn::Load(kFull<int32_t>, weights + vector * kLanes));
+    sum = dot4(sum, rows[row][first_group + span],
+               hn::Load(kFull<int32_t>, weights + vector * kLanes));
   }
   return sum;
 }
 
 template <DepthwiseStrip kStrip, int kParts>
 void convolve_strips(const DepthwiseShape& shape, const DepthwiseWork& work) {
+  constexpr int kGroups = kStrip.groups();
   constexpr int kKept = kStrip.size - kStrip.stride;
   const auto* biases = reinterpret_cast<const int32_t*>(work.packed);
   const auto* scales = reinterpret_cast<const Scales*>(biases + kLanes);
@@ -82,16 +89,17 @@ void convolve_strips(const DepthwiseShape& shape, const DepthwiseWork& work) {
     // The last strip overlaps the one before, rather than being short.
     const int64_t column = next > 0 && next + kStripPixels > width ? width - kStripPixels : next;
     const GroupReader<kStrip> reader(shape, work.input, shape.window.columns.start(column));
-    auto* output = reinterpret_cast<uint8_t*>(work.output) + (work.first_row * width + column) * kLanes;
-    Int32s rows[kStrip.size][kStrip.groups()];
+    auto* output =
+        reinterpret_cast<uint8_t*>(work.output) + (work.first_row * width + column) * kLanes;
+    Int32s rows[kStrip.size][kGroups];
 #pragma GCC unroll 4
     for (int row = 0; row < kKept; ++row) reader.read(top + row, rows[row + kStrip.stride]);
 
     for (int64_t start = top; start < bottom; start += kStrip.stride, output += width * kLanes) {
 #pragma GCC unroll 16
-      for (int index = 0; index < kKept * kStrip.groups(); ++index) {
-        const int row = index / kStrip.groups();
-        rows[row][index % kStrip.groups()] = rows[row + kStrip.stride][index % kStrip.groups()];
+      for (int index = 0; index < kKept * kGroups; ++index) {
+        const int row = index / kGroups;
+        rows[row][index % kGroups] = rows[row + kStrip.stride][index % kGroups];
       }
 #pragma GCC unroll 2
       for (int row = kKept; row < kStrip.size; ++row) reader.read(start + row, rows[row]);
@@ -174,7 +182,8 @@ NPU_INLINE void convolve_pixels(const FloatRow& row, const Sweep& columns, int64
       for (int pixel = 0; pixel < kPixels; ++pixel) {
         const int tap = at - pixel * kStrip.stride;
         if (tap < 0 || tap >= kStrip.size) continue;
-        sums[pixel] = hn::MulAdd(value, pixel_at(row.weights, line * kStrip.size + tap), sums[pixel]);
+        sums[pixel] =
+            hn::MulAdd(value, pixel_at(row.weights, line * kStrip.size + tap), sums[pixel]);
       }
     }
   }
@@ -188,7 +197,8 @@ template <DepthwiseStrip kStrip, int kPixels>
 NPU_INLINE void convolve_row(const FloatRow& row, const Sweep& columns) {
   for (int64_t next = 0; next < columns.output; next += kPixels) {
     const int64_t column = next + kPixels > columns.output ? columns.output - kPixels : next;
-    if (columns.start(column) >= 0 && columns.start(column + kPixels - 1) + kStrip.size <= columns.input) {
+    if (columns.start(column) >= 0 &&
+        columns.start(column + kPixels - 1) + kStrip.size <= columns.input) {
       convolve_pixels<kStrip, kPixels, false>(row, columns, column);
     } else {
       convolve_pixels<kStrip, kPixels, true>(row, columns, column);
@@ -206,12 +216,13 @@ NPU_INLINE void for_each_row(const DepthwiseShape& shape, const DepthwiseWork& w
     const int64_t first = rows.taps_below(row, 0);
     const int64_t count = rows.taps_below(row, rows.input) - first;
     const int64_t input_row = count > 0 ? rows.start(row) + first * rows.dilation : 0;
-    convolve(FloatRow{reinterpret_cast<const float*>(work.input) + input_row * columns.input * kLanes,
-                      rows.dilation * columns.input * kLanes, count,
-                      packed + (1 + first * columns.taps) * kLanes, pixel_at(packed, 0),
-                      FloatClamp(shape.minimum, shape.maximum),
-                      reinterpret_cast<float*>(work.output) + row * columns.output * kLanes},
-             columns);
+    convolve(
+        FloatRow{reinterpret_cast<const float*>(work.input) + input_row * columns.input * kLanes,
+                 rows.dilation * columns.input * kLanes, count,
+                 packed + (1 + first * columns.taps) * kLanes, pixel_at(packed, 0),
+                 FloatClamp(shape.minimum, shape.maximum),
+                 reinterpret_cast<float*>(work.output) + row * columns.output * kLanes},
+        columns);
   }
 }
 
@@ -221,7 +232,8 @@ void convolve_floats(const DepthwiseShape& shape, const DepthwiseWork& work) {
                          sweep.dilation == 1 && sweep.output >= 3;
   if (!has_strip) {
     for_each_row(shape, work, [](const FloatRow& row, const Sweep& columns) {
-      for (int64_t column = 0; column < columns.output; ++column) convolve_pixel(row, columns, column);
+      for (int64_t column = 0; column < columns.output; ++column)
+        convolve_pixel(row, columns, column);
     });
     return;
   }
@@ -237,6 +249,7 @@ void convolve_floats(const DepthwiseShape& shape, const DepthwiseWork& work) {
 }  // namespace
 
 template <>
-const DepthwiseKernels Compiled<DepthwiseKernels, kIsa>::kernels = {convolve_bytes, convolve_floats};
+const DepthwiseKernels Compiled<DepthwiseKernels, kIsa>::kernels = {convolve_bytes,
+                                                                    convolve_floats};
 
 }  // namespace npu

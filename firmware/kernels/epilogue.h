@@ -40,8 +40,9 @@ class Rescaler {
       signs = hn::IfThenZeroElse(enlarged, sums);
       sums = hn::IfThenElse(enlarged, bounded << left_shift_, sums);
     }
-    return upper_halves(product(sums, signs, even_multiplier_, even_rounding_),
-                        product(odd_lanes(sums), odd_lanes(signs), odd_multiplier_, odd_rounding_)) >>
+    return upper_halves(
+               product(sums, signs, even_multiplier_, even_rounding_),
+               product(odd_lanes(sums), odd_lanes(signs), odd_multiplier_, odd_rounding_)) >>
            right_shift_;
   }
 
@@ -109,7 +110,8 @@ NPU_INLINE void store_pixels(UInt8s pixels, int64_t count, uint8_t* destination)
   }
   const Spilled<uint8_t> bytes(pixels);
   for (int pixel = 0; pixel < 3; ++pixel) {
-    if (pixel < count) std::memcpy(destination + pixel * kLanes, bytes.lanes + pixel * kLanes, kLanes);
+    if (pixel < count)
+      std::memcpy(destination + pixel * kLanes, bytes.lanes + pixel * kLanes, kLanes);
   }
 }
 

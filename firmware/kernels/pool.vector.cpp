@@ -48,31 +48,32 @@ void pool_maximum(const PoolShape& shape, const std::byte* input, std::byte* out
   const auto minimum = static_cast<Element>(shape.minimum);
   const auto maximum = static_cast<Element>(shape.maximum);
   auto* tops = reinterpret_cast<Element*>(workspace);
-  for_each_row<Element>(shape.window, input, output, first_row, last_row, [&](const Row<Element>& row) {
-    for (int64_t at = 0; at < columns.input * kLanes; at += hn::MaxLanes(whole)) {
-      auto top = hn::Set(whole, minimum);
-      for (int64_t line = 0; line < row.count; ++line) {
-        top = hn::Max(top, hn::LoadU(whole, row.input + line * row.step + at));
-      }
-      hn::Store(hn::Min(top, hn::Set(whole, maximum)), whole, tops + at);
-    }
-    for (int64_t column = 0; column < columns.output; ++column) {
-      const int64_t start = columns.start(column);
-      auto top = hn::Set(pixel, minimum);
-      if (columns.dilation == 1 && columns.taps >= 2 && columns.taps <= 3 && start >= 0 &&
-          start + columns.taps <= columns.input) {
-        const Element* first = tops + start * kLanes;
-        top = hn::Max(hn::Max(hn::Load(pixel, first), hn::Load(pixel, first + kLanes)),
-                      hn::Load(pixel, first + (columns.taps - 1) * kLanes));
-      } else {
-        const int64_t last = columns.taps_below(column, columns.input);
-        for (int64_t tap = columns.taps_below(column, 0); tap < last; ++tap) {
-          top = hn::Max(top, hn::Load(pixel, tops + (start + tap * columns.dilation) * kLanes));
+  for_each_row<Element>(
+      shape.window, input, output, first_row, last_row, [&](const Row<Element>& row) {
+        for (int64_t at = 0; at < columns.input * kLanes; at += hn::MaxLanes(whole)) {
+          auto top = hn::Set(whole, minimum);
+          for (int64_t line = 0; line < row.count; ++line) {
+            top = hn::Max(top, hn::LoadU(whole, row.input + line * row.step + at));
+          }
+          hn::Store(hn::Min(top, hn::Set(whole, maximum)), whole, tops + at);
         }
-      }
-      hn::Store(top, pixel, row.output + column * kLanes);
-    }
-  });
+        for (int64_t column = 0; column < columns.output; ++column) {
+          const int64_t start = columns.start(column);
+          auto top = hn::Set(pixel, minimum);
+          if (columns.dilation == 1 && columns.taps >= 2 && columns.taps <= 3 && start >= 0 &&
+              start + columns.taps <= columns.input) {
+            const Element* first = tops + start * kLanes;
+            top = hn::Max(hn::Max(hn::Load(pixel, first), hn::Load(pixel, first + kLanes)),
+                          hn::Load(pixel, first + (columns.taps - 1) * kLanes));
+          } else {
+            const int64_t last = columns.taps_below(column, columns.input);
+            for (int64_t tap = columns.taps_below(column, 0); tap < last; ++tap) {
+              top = hn::Max(top, hn::Load(pixel, tops + (start + tap * columns.dilation) * kLanes));
+            }
+          }
+          hn::Store(top, pixel, row.output + column * kLanes);
+        }
+      });
 }
 
 template <class Element>
@@ -104,12 +105,14 @@ NPU_INLINE void store_average(const PoolShape& shape, Int32s sum, int64_t taps, 
     // A float quotient is at most one off, and the remainder shows which way.
     const Int32s count = all(static_cast<int32_t>(divisor));
     const Int32s dividend = hn::Abs(sum) + hn::ShiftRight<1>(count);
-    average = round_to_int(hn::ConvertTo(kFull<float>, dividend) / all(static_cast<float>(divisor)));
+    average =
+        round_to_int(hn::ConvertTo(kFull<float>, dividend) / all(static_cast<float>(divisor)));
     average += hn::BroadcastSignBit(dividend - average * count);
     average = hn::IfThenElse(sum < all(0), hn::Neg(average), average);
   }
-  average = hn::Min(hn::Max(average + all(shape.output_offset), all(static_cast<int32_t>(shape.minimum))),
-                    all(static_cast<int32_t>(shape.maximum)));
+  average =
+      hn::Min(hn::Max(average + all(shape.output_offset), all(static_cast<int32_t>(shape.minimum))),
+              all(static_cast<int32_t>(shape.maximum)));
   const hn::FixedTag<Element, kLanes> pixel;
   hn::Store(hn::DemoteTo(pixel, average), pixel, output);
 }
@@ -123,25 +126,27 @@ void pool_average(const PoolShape& shape, const std::byte* input, std::byte* out
                   std::byte* /*workspace*/, int64_t first_row, int64_t last_row) {
   using Sum = decltype(widen<Element>(nullptr));
   const Sweep columns = shape.window.columns;
-  for_each_row<Element>(shape.window, input, output, first_row, last_row, [&](const Row<Element>& row) {
-    const int64_t counted_rows = taps_within(shape.window.rows, row.index, shape.counted_rows);
-    for (int64_t column = 0; column < columns.output; ++column) {
-      const int64_t first = columns.taps_below(column, 0);
-      const int64_t last = columns.taps_below(column, columns.input);
-      Sum sum = hn::Zero(hn::DFromV<Sum>());
-      for (int64_t line = 0; line < row.count; ++line) {
-        Sum part = hn::Zero(hn::DFromV<Sum>());
-        for (int64_t tap = first; tap < last; ++tap) {
-          part += widen(row.input + line * row.step +
-                        (columns.start(column) + tap * columns.dilation) * kLanes);
+  for_each_row<Element>(
+      shape.window, input, output, first_row, last_row, [&](const Row<Element>& row) {
+        const int64_t counted_rows = taps_within(shape.window.rows, row.index, shape.counted_rows);
+        for (int64_t column = 0; column < columns.output; ++column) {
+          const int64_t first = columns.taps_below(column, 0);
+          const int64_t last = columns.taps_below(column, columns.input);
+          Sum sum = hn::Zero(hn::DFromV<Sum>());
+          for (int64_t line = 0; line < row.count; ++line) {
+            Sum part = hn::Zero(hn::DFromV<Sum>());
+            for (int64_t tap = first; tap < last; ++tap) {
+              part += widen(row.input + line * row.step +
+                            (columns.start(column) + tap * columns.dilation) * kLanes);
+            }
+            sum += part;
+          }
+          const int64_t divisor =
+              counted_rows * taps_within(columns, column, shape.counted_columns);
+          store_average(shape, sum, row.count * (last - first), divisor > 0 ? divisor : 1,
+                        row.output + column * kLanes);
         }
-        sum += part;
-      }
-      const int64_t divisor = counted_rows * taps_within(columns, column, shape.counted_columns);
-      store_average(shape, sum, row.count * (last - first), divisor > 0 ? divisor : 1,
-                    row.output + column * kLanes);
-    }
-  });
+      });
 }
 
 }  // namespace

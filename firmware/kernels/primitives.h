@@ -119,9 +119,9 @@ NPU_INLINE UInt8s pack_pixels(Int32s first, Int32s second, Int32s third, Int32s 
       _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15),
       _mm512_packus_epi16(narrow(first, second), narrow(third, fourth)))};
 #else
-  return {_mm256_permutevar8x32_epi32(
-      _mm256_packus_epi16(narrow(first, second), narrow(third, fourth)),
-      _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
+  return {
+      _mm256_permutevar8x32_epi32(_mm256_packus_epi16(narrow(first, second), narrow(third, fourth)),
+                                  _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))};
 #endif
 #else
   const hn::FixedTag<uint8_t, kLanes> pixel;

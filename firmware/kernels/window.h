@@ -15,7 +15,9 @@ struct Sweep {
   int64_t before = 0;  // padding
 
   // The input position of an output's first tap.
-  [[gnu::always_inline]] int64_t start(int64_t position) const { return position * stride - before; }
+  [[gnu::always_inline]] int64_t start(int64_t position) const {
+    return position * stride - before;
+  }
   // How many of that output's taps lie below input position `limit`.
   [[gnu::always_inline]] int64_t taps_below(int64_t position, int64_t limit) const {
     const int64_t distance = limit - start(position);

@@ -11,9 +11,6 @@ struct StoredRange {
   int32_t maximum = 0;
 };
 
-// All that an integer type of up to 32 bits holds.
-StoredRange range_of(DataType type);
-
 // The stored values of an output with one scale, or none, that lie within the operation's clamp.
 StoredRange clamped_range(const Operation& operation, const Tensor& output);
 

@@ -21,8 +21,12 @@ Sweep make_sweep(int64_t input, int64_t taps, int64_t stride, int64_t dilation, 
   const int64_t span = (taps - 1) * dilation + 1;
   const int64_t output = padded < span ? 0 : (padded - span) / stride + 1;
   // A stride or dilation that is never taken could be large enough to overflow an address.
-  return {input, output, taps, output > 1 ? stride : std::min<int64_t>(stride, 2),
-          taps > 1 ? dilation : 1, before};
+  return {input,
+          output,
+          taps,
+          output > 1 ? stride : std::min<int64_t>(stride, 2),
+          taps > 1 ? dilation : 1,
+          before};
 }
 
 }  // namespace

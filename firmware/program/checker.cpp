@@ -128,8 +128,9 @@ void check_in_order(const Program& program, const Operation& operation, Flow& fl
 void check_tensor(const Tensor& tensor) {
   check_name(tensor.name);
   if (!is_storable(tensor.type)) {
-    fail(Code::Unsupported, "tensor '{}' is {}; it must be bool, an integer or a float of 8 to 64 bits",
-         tensor.name, to_string(tensor.type));
+    fail(Code::Unsupported,
+         "tensor '{}' is {}; it must be bool, an integer or a float of 8 to 64 bits", tensor.name,
+         to_string(tensor.type));
   }
   check_size(tensor);
   check_quantization(tensor);
@@ -166,12 +167,15 @@ std::vector<Shape> check_operation(const Program& program, const Operation& oper
   return shapes;
 }
 
-void check_program(const Program& program) {
+void check_program(const Program& program, Pacer* pacer) {
   check_count(program.tensors.size(), limits::kTensors, "tensors");
   check_count(program.operations.size(), limits::kOperations, "operations");
   check_count(program.inputs.size() + program.outputs.size(), limits::kPorts, "inputs and outputs");
   require(!program.outputs.empty(), Code::InvalidModel, "the model has no outputs");
-  for (const Tensor& tensor : program.tensors) check_tensor(tensor);
+  for (size_t index = 0; index < program.tensors.size(); ++index) {
+    pace(pacer, index);
+    check_tensor(program.tensors[index]);
+  }
 
   Flow flow(program);
   for (const Port& port : program.inputs) {
@@ -180,6 +184,7 @@ void check_program(const Program& program) {
   }
   for (size_t index = 0; index < program.operations.size(); ++index) {
     const Operation& operation = program.operations[index];
+    pace(pacer, index);
     try {
       check_in_order(program, operation, flow);
     } catch (const Failure& failure) {

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "firmware/program/pacer.h"
 #include "firmware/program/program.h"
 
 namespace npu {
@@ -16,6 +17,6 @@ void check_tensor(const Tensor& tensor);
 // shapes that its outputs must have.
 std::vector<Shape> check_operation(const Program& program, const Operation& operation);
 
-void check_program(const Program& program);
+void check_program(const Program& program, Pacer* pacer = nullptr);
 
 }  // namespace npu

@@ -55,8 +55,8 @@ void fill_constants(const Program& program, const Schedule& schedule, std::byte*
 
 }  // namespace
 
-Footprint measure_footprint(const Program& program, const Target& target) {
-  return footprint_of(Plan::make(program, target.isa), target.threads);
+Footprint measure_footprint(const Program& program, const Target& target, Pacer* pacer) {
+  return footprint_of(Plan::make(program, target.isa, pacer), target.threads);
 }
 
 Executable::Executable(const Program& program, const Target& target, Pacer* pacer)
@@ -64,7 +64,7 @@ Executable::Executable(const Program& program, const Target& target, Pacer* pace
       inputs_(describe(program, program.inputs)),
       outputs_(describe(program, program.outputs)),
       operations_(program.operations.size()),
-      schedule_(Plan::make(program, target.isa)),
+      schedule_(Plan::make(program, target.isa, pacer)),
       constants_(Mapping::anonymous(footprint().constant_bytes)) {
   fill_constants(program, schedule_, constants_.data(), pacer);
   schedule_.constants.clear();

@@ -5,6 +5,7 @@
 
 #include "base/isa.h"
 #include "base/mapping.h"
+#include "firmware/program/pacer.h"
 #include "firmware/program/program.h"
 #include "firmware/program/schedule.h"
 
@@ -13,16 +14,6 @@ namespace npu {
 struct Target {
   Isa isa = Isa::Portable;
   int threads = 1;
-};
-
-// Lets a scheduler in between tiles of work, on the thread that called the firmware.
-class Pacer {
- public:
-  // Called after roughly every 100 us of work. It may block, or throw to abandon the work.
-  virtual void yield() = 0;
-
- protected:
-  ~Pacer() = default;
 };
 
 // The memory that an executable and one session of it take.
@@ -35,7 +26,7 @@ struct Footprint {
 };
 
 // For a checked program. It reads no weights, and this CPU need not have the instruction set.
-Footprint measure_footprint(const Program& program, const Target& target);
+Footprint measure_footprint(const Program& program, const Target& target, Pacer* pacer = nullptr);
 
 // A checked program, planned and with its weights packed for one instruction set. It is immutable,
 // and keeps nothing of the program's memory.

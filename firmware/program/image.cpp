@@ -33,8 +33,16 @@ struct Header {
 };
 static_assert(sizeof(Header) == kConstantAlignment);
 
-uint64_t hash(std::span<const std::byte> bytes) {
-  return XXH3_64bits(bytes.data(), bytes.size());
+uint64_t hash(std::span<const std::byte> bytes, Pacer* pacer = nullptr) {
+  constexpr size_t kStretch = 512 << 10;
+  XXH3_state_t state;
+  XXH3_INITSTATE(&state);
+  XXH3_64bits_reset(&state);
+  for (size_t done = 0; done < bytes.size(); done += kStretch) {
+    XXH3_64bits_update(&state, &bytes[done], std::min(kStretch, bytes.size() - done));
+    if (pacer != nullptr) pacer->yield();
+  }
+  return XXH3_64bits_digest(&state);
 }
 
 Header read_header(std::span<const std::byte> image) {
@@ -97,23 +105,24 @@ Bytes write_image(const Program& program) {
   return Bytes::of(std::move(image));
 }
 
-Program read_image(const Bytes& image) {
+Program read_image(const Bytes& image, Pacer* pacer) {
   const Header header = read_header(image.view);
   if (reinterpret_cast<uintptr_t>(image.view.data()) % alignof(int64_t) != 0) {
-    return read_image(Bytes::of(std::vector(image.view.begin(), image.view.end())));
+    return read_image(Bytes::of(std::vector(image.view.begin(), image.view.end())), pacer);
   }
   const auto metadata = image.view.subspan(sizeof header, header.metadata_bytes);
-  require(hash(metadata) == header.metadata_hash, Code::InvalidModel,
+  require(hash(metadata, pacer) == header.metadata_hash, Code::InvalidModel,
           "the .npu file is damaged: its metadata fails its checksum; copy or compile it again");
   Program program = read_metadata(
-      metadata, image.part(sizeof header + header.metadata_bytes, header.constant_bytes));
-  check_program(program);
+      metadata, image.part(sizeof header + header.metadata_bytes, header.constant_bytes), pacer);
+  check_program(program, pacer);
   return program;
 }
 
-void verify_constants(std::span<const std::byte> image) {
+void verify_constants(std::span<const std::byte> image, Pacer* pacer) {
   const Header header = read_header(image);
-  require(hash(image.last(header.constant_bytes)) == header.constant_hash, Code::InvalidModel,
+  require(hash(image.last(header.constant_bytes), pacer) == header.constant_hash,
+          Code::InvalidModel,
           "the .npu file is damaged: its weights fail their checksum; copy or compile it again");
 }
 

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "base/bytes.h"
+#include "firmware/program/pacer.h"
 #include "firmware/program/program.h"
 
 namespace npu {
@@ -20,9 +21,9 @@ bool is_image(std::span<const std::byte> bytes);
 Bytes write_image(const Program& program);
 
 // Returns the checked program. Its constants point into `image` and are not read.
-Program read_image(const Bytes& image);
+Program read_image(const Bytes& image, Pacer* pacer = nullptr);
 
 // Reads the constants of an image that read_image() accepted, and fails if they are damaged.
-void verify_constants(std::span<const std::byte> image);
+void verify_constants(std::span<const std::byte> image, Pacer* pacer = nullptr);
 
 }  // namespace npu

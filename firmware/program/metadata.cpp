@@ -55,15 +55,18 @@ auto write_all(FlatBufferBuilder& builder, const std::vector<Item>& items) {
 // Ours share nothing, so the reader copies no more bytes than the metadata has.
 class Reader {
  public:
-  Reader(size_t metadata_bytes, const Bytes& constants)
-      : allowance_(static_cast<int64_t>(metadata_bytes)), constants_(constants) {}
+  Reader(size_t metadata_bytes, const Bytes& constants, Pacer* pacer)
+      : allowance_(static_cast<int64_t>(metadata_bytes)), constants_(constants), pacer_(pacer) {}
 
   template <class Stored>
   auto read_all(const flatbuffers::Vector<Offset<Stored>>* items) {
     std::vector<decltype(read(items->Get(0)))> result;
     if (items == nullptr) return result;
     charge(items->size() * sizeof(Offset<Stored>));
-    for (const Stored* item : *items) result.push_back(read(item));
+    for (const Stored* item : *items) {
+      pace(pacer_, result.size());
+      result.push_back(read(item));
+    }
     return result;
   }
 
@@ -118,9 +121,12 @@ class Reader {
       require(scale_.GetSize() <= kAttributeBytes, Code::InvalidModel,
               "an operator of the .npu file has {} bytes of attributes", scale_.GetSize());
     }
-    return {std::move(attributes), read(stored->inputs()),
-            read(stored->outputs()), stored->rounding(),
-            {stored->minimum(), stored->maximum()}, read(stored->name()),
+    return {std::move(attributes),
+            read(stored->inputs()),
+            read(stored->outputs()),
+            stored->rounding(),
+            {stored->minimum(), stored->maximum()},
+            read(stored->name()),
             read(stored->source_operator())};
   }
 
@@ -133,6 +139,7 @@ class Reader {
 
   int64_t allowance_;
   const Bytes& constants_;
+  Pacer* pacer_;
   FlatBufferBuilder scale_;
 };
 
@@ -154,7 +161,7 @@ flatbuffers::DetachedBuffer write_metadata(const Program& program,
   return builder.Release();
 }
 
-Program read_metadata(std::span<const std::byte> metadata, const Bytes& constants) {
+Program read_metadata(std::span<const std::byte> metadata, const Bytes& constants, Pacer* pacer) {
   constexpr unsigned kMaxDepth = 8;
   constexpr unsigned kMaxTables = limits::kTensors + 2 * limits::kOperations + limits::kPorts + 1;
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(metadata.data()), metadata.size(),
@@ -162,7 +169,7 @@ Program read_metadata(std::span<const std::byte> metadata, const Bytes& constant
   require(format::VerifyProgramBuffer(verifier), Code::InvalidModel,
           "the .npu file's metadata is malformed; compile the model again");
   const format::Program* stored = format::GetProgram(metadata.data());
-  Reader reader(metadata.size(), constants);
+  Reader reader(metadata.size(), constants, pacer);
   return {reader.read_all(stored->tensors()), reader.read_all(stored->operations()),
           reader.read_all(stored->inputs()), reader.read_all(stored->outputs())};
 }

@@ -5,6 +5,7 @@
 
 #include <span>
 
+#include "firmware/program/pacer.h"
 #include "firmware/program/program.h"
 
 namespace npu {
@@ -18,6 +19,6 @@ flatbuffers::DetachedBuffer write_metadata(const Program& program,
                                            std::span<const int64_t> constant_offsets);
 
 // The result is still to be checked.
-Program read_metadata(std::span<const std::byte> metadata, const Bytes& constants);
+Program read_metadata(std::span<const std::byte> metadata, const Bytes& constants, Pacer* pacer);
 
 }  // namespace npu

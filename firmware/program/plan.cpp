@@ -40,9 +40,9 @@ Conversion conversion_of(const Tensor& tensor, Storage from, Storage to, Isa isa
 
 }  // namespace
 
-Schedule Plan::make(const Program& program, Isa isa) {
+Schedule Plan::make(const Program& program, Isa isa, Pacer* pacer) {
   Plan plan(program, isa);
-  plan.lower_operations();
+  plan.lower_operations(pacer);
   for (const Port& port : program.outputs) plan.deliver_output(port.tensor);
   place_buffers(plan.schedule_);
   return std::move(plan.schedule_);
@@ -68,10 +68,11 @@ Plan::Plan(const Program& program, Isa isa)
   }
 }
 
-void Plan::lower_operations() {
+void Plan::lower_operations(Pacer* pacer) {
   const auto is_empty = [&](TensorId id) { return program_.tensors[id].bytes() == 0; };
   for (size_t index = 0; index < program_.operations.size(); ++index) {
     const Operation& operation = program_.operations[index];
+    pace(pacer, index);
     operation_ = static_cast<int32_t>(index);
     if (std::all_of(operation.outputs.begin(), operation.outputs.end(), is_empty)) {
       for (const TensorId id : operation.outputs) write(id, Storage::Dense);

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/isa.h"
+#include "firmware/program/pacer.h"
 #include "firmware/program/program.h"
 #include "firmware/program/schedule.h"
 #include "firmware/program/step.h"
@@ -28,7 +29,7 @@ enum class Storage {
 // not written, up to kGuardBytes beyond either end.
 class Plan {
  public:
-  static Schedule make(const Program& program, Isa isa);
+  static Schedule make(const Program& program, Isa isa, Pacer* pacer);
 
   Isa isa() const { return isa_; }
   int block() const { return lanes_of(isa_); }
@@ -73,7 +74,7 @@ class Plan {
   };
 
   Plan(const Program& program, Isa isa);
-  void lower_operations();
+  void lower_operations(Pacer* pacer);
   void deliver_output(TensorId tensor);
   Place allocate(TensorId tensor, Storage storage);
   Place add_buffer(Buffer::Kind kind, int64_t bytes);

@@ -20,6 +20,16 @@ int64_t now() {
   return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+// Whether the elements follow each other as they do in the declared layout.
+bool keeps_order(const Shape& shape, const Layout& layout) {
+  int previous = -1;
+  for (int position = 0; position < shape.rank(); ++position) {
+    const int axis = layout.order[position];
+    if (shape[axis] != 1 && axis < std::exchange(previous, axis)) return false;
+  }
+  return layout.block == 0;
+}
+
 }  // namespace
 
 // One job's way through the steps: it cuts them into tiles, yields, and keeps the times.
@@ -132,7 +142,8 @@ Session::~Session() = default;
 void Session::bind(size_t port, const Argument& argument) {
   const size_t inputs = executable_->inputs().size();
   const bool input = port < inputs;
-  const Tensor& tensor = input ? executable_->inputs()[port] : executable_->outputs()[port - inputs];
+  const Tensor& tensor =
+      input ? executable_->inputs()[port] : executable_->outputs()[port - inputs];
   Staging& staging = staging_[port];
 
   const bool aligned =
@@ -146,8 +157,10 @@ void Session::bind(size_t port, const Argument& argument) {
       staging.format.reset();
       staging.conversion = Conversion(tensor.shape, input ? given : own, input ? own : given,
                                       &tensor.quantization, executable_->target().isa);
-      staging.format_bytes = geometry_of(given.type, tensor.shape, given.layout).size;
-      staging.dense = given.type == own.type && is_dense(given.type, tensor.shape, given.layout);
+      const Geometry geometry = geometry_of(given.type, tensor.shape, given.layout);
+      staging.format_bytes = geometry.size;
+      staging.dense = given.type == own.type && geometry.size == staging.dense_bytes &&
+                      keeps_order(tensor.shape, given.layout);
       staging.format = given;
     }
     needed = staging.format_bytes;

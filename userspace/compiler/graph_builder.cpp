@@ -79,7 +79,8 @@ void GraphBuilder::add_output(Port port) {
 
 TensorId GraphBuilder::add_constant(const Shape& shape, Encoding encoding, Bytes elements) {
   const auto bytes = elements.view;
-  if (reinterpret_cast<uintptr_t>(bytes.data()) % std::max<int64_t>(encoding.type.bytes(), 1) != 0) {
+  if (reinterpret_cast<uintptr_t>(bytes.data()) % std::max<int64_t>(encoding.type.bytes(), 1) !=
+      0) {
     elements = Bytes::of(std::vector(bytes.begin(), bytes.end()));
   }
   const TensorId id =
@@ -106,7 +107,8 @@ std::vector<TensorId> GraphBuilder::add_operation(Operation operation,
     operation.outputs.clear();
     for (Encoding& output : outputs) {
       // The operator sees the encoding before there is a shape to check its scales against.
-      const Shape scales = output.quantization.axis < 0 ? Shape{} : Shape{std::ssize(output.quantization.scales)};
+      const Shape scales =
+          output.quantization.axis < 0 ? Shape{} : Shape{std::ssize(output.quantization.scales)};
       const int axis = std::exchange(output.quantization.axis, scales.rank() - 1);
       operation.outputs.push_back(
           add_tensor({operation.name, output.type, scales, std::move(output.quantization)}));

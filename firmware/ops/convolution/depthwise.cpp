@@ -14,7 +14,8 @@ namespace {
 constexpr int64_t kBandBytes = 24 << 10;
 
 DepthwiseStrip strip_of(const Layer& layer) {
-  return {static_cast<int>(layer.window.columns.taps), static_cast<int>(layer.window.columns.stride)};
+  return {static_cast<int>(layer.window.columns.taps),
+          static_cast<int>(layer.window.columns.stride)};
 }
 
 void pack_floats(const Layer& layer, Elements elements, int lanes, int64_t channel,
@@ -41,7 +42,8 @@ void pack_bytes(const Layer& layer, int parts, Elements elements, int lanes, int
         const int8_t byte = take_part(weight);
         for (int phase = 0; phase < strip.phases(); ++phase) {
           const int position = phase * strip.stride + column;
-          weights[strip.weight_vector(part, row, phase, position / 4) * 4 * lanes + position % 4] = byte;
+          weights[strip.weight_vector(part, row, phase, position / 4) * 4 * lanes + position % 4] =
+              byte;
         }
       }
     }

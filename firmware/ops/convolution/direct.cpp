@@ -37,10 +37,12 @@ Input add_padding_step(const Layer& layer, const Input& source, uint8_t flip, Pl
       .before = columns.before * pixel,
       .copied = std::clamp<int64_t>(columns.reach() - columns.before, 0, columns.input) * pixel,
       .width = columns.reach() * pixel,
-      .fill = layer.input_type == kInt16 ? (zero_point & 0xffff) * 0x10001 : zero_point * 0x01010101,
+      .fill =
+          layer.input_type == kInt16 ? (zero_point & 0xffff) * 0x10001 : zero_point * 0x01010101,
       .flip = flip};
   const int64_t plane_channels = source.geometry.plane_channels;
-  const int64_t units = divide_up(layer.channels, plane_channels) * layer.window.batch * rows.reach();
+  const int64_t units =
+      divide_up(layer.channels, plane_channels) * layer.window.batch * rows.reach();
   const Place padded = plan.temporary(units * shape.output_pitch);
   const auto kernel = kernels_for<ConvolutionKernels>(plan.isa()).pad;
   plan.add_step({.units = units,
@@ -58,8 +60,9 @@ Input prepare_input(const Layer& layer, Plan& plan) {
   const bool dense = storage == Storage::Dense;
   const int64_t plane_channels = dense ? layer.channels : plan.block();
   const int64_t pixel = plane_channels * layer.input_type.bytes();
-  const Input source{plan.read(layer.input, storage),
-                     geometry_of(layer, plane_channels, window.columns.input * pixel, window.rows.input)};
+  const Input source{
+      plan.read(layer.input, storage),
+      geometry_of(layer, plane_channels, window.columns.input * pixel, window.rows.input)};
   const auto flip = static_cast<uint8_t>(dense ? blocked_bias(layer.input_type) : 0);
   // A pixel's last quad would reach past the end of a dense tensor.
   const bool ragged = pixel % kQuadBytes != 0;
@@ -117,10 +120,11 @@ void lower_direct(const Layer& layer, Plan& plan) {
   ConvolutionShape shape = shape_of(layer, input.geometry);
   packing->describe(shape);
   const int64_t panel_count = std::ssize(packing->panels());
-  const Place packed = plan.prepared(packing->bytes(), layer.parameters, panel_count,
-                                     [packing](Elements elements, std::byte* memory, int64_t panel) {
-                                       packing->fill(elements, memory, panel);
-                                     });
+  const Place packed =
+      plan.prepared(packing->bytes(), layer.parameters, panel_count,
+                    [packing](Elements elements, std::byte* memory, int64_t panel) {
+                      packing->fill(elements, memory, panel);
+                    });
   const Place output = plan.write(layer.output, Storage::Blocked);
 
   // A unit is one tile of one chunk of panels.

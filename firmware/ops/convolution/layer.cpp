@@ -50,10 +50,10 @@ Layer::Layer(const Node& node, const Window& window, int64_t groups)
            static_cast<uint8_t>(minimum), static_cast<uint8_t>(maximum)};
 }
 
-int32_t Layer::weight(Elements elements, int64_t output,
-                      int64_t index) const {
+int32_t Layer::weight(Elements elements, int64_t output, int64_t index) const {
   const std::byte stored = elements[0][output * window.taps() * group_channels() + index];
-  const int32_t value = weight_type == kInt8 ? static_cast<int8_t>(stored) : static_cast<int>(stored);
+  const int32_t value =
+      weight_type == kInt8 ? static_cast<int8_t>(stored) : static_cast<int>(stored);
   return value - weight_quantization.zero_point(output);
 }
 
@@ -70,7 +70,8 @@ float Layer::float_bias(Elements elements, int64_t output) const {
 int Layer::weight_parts() const {
   const int32_t centre = weight_type == kInt8 ? 0 : 128;
   int parts = 1;
-  for (int64_t index = 0; index < std::max<int64_t>(std::ssize(weight_quantization.scales), 1); ++index) {
+  for (int64_t index = 0; index < std::max<int64_t>(std::ssize(weight_quantization.scales), 1);
+       ++index) {
     const int32_t shift = centre - weight_quantization.zero_point(index);
     if (shift != 0) parts = std::max(parts, shift > 127 ? 3 : 2);
   }

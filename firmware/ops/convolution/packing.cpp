@@ -117,7 +117,8 @@ void Packing::fill_offsets(const Panel& panel, int64_t* offsets) const {
     for (int64_t quad = 0; quad < segment_quads(channels); ++quad) {
       const int64_t channel = channels.first + quad * quad_channels_;
       const int64_t plane = segment_taps_ > 1 ? 0 : channel / input_.plane_channels;
-      *offsets++ = start + plane * input_.plane + (channel - plane * input_.plane_channels) * element;
+      *offsets++ =
+          start + plane * input_.plane + (channel - plane * input_.plane_channels) * element;
     }
   }
 }
@@ -141,7 +142,8 @@ int64_t Packing::arrange_integers(Elements elements, int64_t output, std::byte* 
   for_each_run(output, [&](int64_t from, int64_t to, int64_t count) {
     if (layer_.input_type.bits == 8 && parts_ == 1) {
       total += copy_as_signed(elements[0] + output * weights + from, row + to, count,
-                              layer_.weight_type == kUInt8) - excess_ * count;
+                              layer_.weight_type == kUInt8) -
+               excess_ * count;
       return;
     }
     for (int64_t index = 0; index < count; ++index) {
@@ -163,7 +165,8 @@ int64_t Packing::arrange_integers(Elements elements, int64_t output, std::byte* 
 void Packing::arrange(Elements elements, int64_t output, std::span<std::byte> row,
                       std::byte* packed) const {
   if (layer_.is_float()) {
-    const std::byte* weights = elements[0] + output * layer_.window.taps() * layer_.group_channels() * 4;
+    const std::byte* weights =
+        elements[0] + output * layer_.window.taps() * layer_.group_channels() * 4;
     for_each_run(output, [&](int64_t from, int64_t to, int64_t count) {
       std::memcpy(&row[to * 4], weights + from * 4, count * 4);
     });
@@ -182,7 +185,8 @@ void Packing::arrange(Elements elements, int64_t output, std::span<std::byte> ro
   }
   reinterpret_cast<int32_t*>(packed + biases_)[output] = static_cast<int32_t>(bias);
   if (layer_.output_type == kInt32) return;
-  layer_.store_scale(packed + scales_ + output / lanes_ * block_scales_bytes(lanes_), lanes_, output);
+  layer_.store_scale(packed + scales_ + output / lanes_ * block_scales_bytes(lanes_), lanes_,
+                     output);
 }
 
 void Packing::fill(Elements elements, std::byte* packed, int64_t index) const {
@@ -201,7 +205,8 @@ void Packing::fill(Elements elements, std::byte* packed, int64_t index) const {
     row.assign(panel.quads, 0);
     arrange(elements, output, std::as_writable_bytes(std::span(row)), packed);
     const uint32_t* quads = row.data();
-    for (int64_t quad = 0; quad < panel.quads; ++quad) weights[quad * width + output - first] = quads[quad];
+    for (int64_t quad = 0; quad < panel.quads; ++quad)
+      weights[quad * width + output - first] = quads[quad];
   }
 }
 
