@@ -78,11 +78,12 @@ NPU_API npu_status npu_request_bind_output(npu_request* request, size_t index,
 NPU_API npu_status npu_request_set_timeout(npu_request* request, int64_t timeout_ns);
 
 // The next job waits for this sync_file, and is cancelled if it carries an error. The caller keeps
-// `fd`; -1 takes the fence away.
+// `fd`; -1 takes the fence away. The embedded device takes anything that poll() can wait to read.
 NPU_API npu_status npu_request_set_fence(npu_request* request, int fd);
 
 // Called on a thread of the library when a submitted job has ended, with its reason in
-// npu_last_error(). It may submit or destroy requests, this one too, but not wait for any.
+// npu_last_error(). It may submit or destroy requests, this one too. The session's later jobs
+// are not reported until it returns.
 typedef void (*npu_callback)(npu_request* request, npu_status status, void* context);
 NPU_API npu_status npu_request_set_callback(npu_request* request, npu_callback callback,
                                             void* context);
@@ -108,7 +109,8 @@ NPU_API npu_status npu_submit(npu_request* const* requests, size_t count, uint32
 // the job is still unfinished.
 NPU_API npu_status npu_request_wait(npu_request* request, int64_t timeout_ns);
 
-// Asks an unfinished job to stop, and returns at once. Its status says whether that came in time.
+// Asks an unfinished job to stop, and returns at once. It ends in its turn, and its status says
+// whether the request came in time.
 NPU_API npu_status npu_request_cancel(npu_request* request);
 
 typedef enum npu_profiling {

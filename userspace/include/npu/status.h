@@ -27,9 +27,9 @@ typedef enum npu_status {
   NPU_CANCELLED = 11,  // by the caller, by a failed predecessor, or by a device reset
   NPU_DEVICE_FAULT = 12,
   NPU_DEVICE_LOST = 13,  // the device is gone; destroy its objects
-  NPU_INTERRUPTED = 14,  // a signal handler without SA_RESTART ran during a wait
+  NPU_INTERRUPTED = 14,  // a signal handler ran during a wait; SA_RESTART may prevent this
   NPU_VERSION = 15,
-  NPU_STATE_LOST = 16,  // recurrent state was lost; the next job starts from the initial state
+  NPU_STATE_LOST = 16,  // recurrent state was lost; jobs fail until npu_session_reset_state()
   NPU_INTERNAL = 17,
 } npu_status;
 

@@ -90,12 +90,12 @@ typedef struct npu_dimensions {
 NPU_API npu_status npu_tensor_dimensions(const npu_tensor* tensor, const char* axes,
                                          npu_dimensions* out_dimensions);
 
-// How a tensor is held in memory. NULL, or all zeros, is the tensor's own type, dense, as declared.
+// How a tensor is held in memory. NULL and zero fields mean its own type, dense, as declared.
 // Bytes between elements are padding: ignored when read, and zeroed when written.
 typedef struct npu_format {
   uint32_t struct_size;
   // float32 for a quantised tensor is quantised or dequantised; uint8 for int8, or the reverse, is
-  // shifted by 128. Nothing is ever cast.
+  // shifted by 128; float16 and bfloat16 go to and from float32. Nothing else is converted.
   npu_dtype dtype;
   // "declared"; the axes in memory order, as "NHWC" or "NCHW"; channel blocks, as "NC16HW16" or as
   // "blocked" with `block`; or "device", with `block`.

@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: MIT
+#include "userspace/runtime/files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/mapping.h"
+#include "base/unique_fd.h"
+#include "firmware/program/limits.h"
+
+namespace npu::runtime {
+namespace {
+
+constexpr size_t kFirstReadBytes = size_t{1} << 16;
+
+void check_size(uint64_t size) {
+  require(size <= limits::kFileBytes, Code::LimitExceeded,
+          "the model is larger than the limit of {} bytes", limits::kFileBytes);
+}
+
+Bytes hold(Mapping mapping, size_t size) {
+  auto owner = std::make_shared<const Mapping>(std::move(mapping));
+  return {owner->bytes().first(size), owner};
+}
+
+// A regular file is read from its start, and its position is left alone.
+Bytes read_all(int fd, bool regular, size_t expected) {
+  Mapping memory = Mapping::anonymous(std::max(expected + 1, kFirstReadBytes));
+  size_t size = 0;
+  while (true) {
+    const std::span<std::byte> room = memory.bytes().subspan(size);
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(regular ? ::pread(fd, room.data(), room.size(), static_cast<off_t>(size))
+                                   : ::read(fd, room.data(), room.size()));
+    if (count < 0) fail_errno("cannot read the model");
+    if (count == 0) return hold(std::move(memory), size);
+    size += count;
+    check_size(size);
+    if (size < memory.size()) continue;
+    Mapping larger = Mapping::anonymous(2 * size);
+    std::copy_n(memory.data(), size, larger.data());
+    memory = std::move(larger);
+  }
+}
+
+void write_all(int fd, std::span<const std::byte> bytes, const std::string& path) {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(fd, bytes.data(), bytes.size()));
+    if (count < 0) fail_errno("cannot write {}", path);
+    bytes = bytes.subspan(count);
+  }
+}
+
+// Renaming over a symbolic link would replace the link, not the file.
+std::string follow_links(const std::string& path) {
+  std::array<char, PATH_MAX> resolved{};
+  return ::realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
+}
+
+}  // namespace
+
+Bytes read_descriptor(int fd, bool map) {
+  struct stat status{};
+  if (::fstat(fd, &status) != 0) fail_errno("cannot read the model");
+  require(!S_ISDIR(status.st_mode), Code::InvalidArgument, "this is a folder, not a model file");
+  require(!S_ISCHR(status.st_mode), Code::InvalidArgument, "this is a device, not a model file");
+  if (!S_ISREG(status.st_mode)) return read_all(fd, false, 0);
+  const auto size = static_cast<size_t>(status.st_size);
+  check_size(size);
+  return map ? hold(Mapping(size, PROT_READ, MAP_PRIVATE, fd), size) : read_all(fd, true, size);
+}
+
+Bytes read_path(const char* path) {
+  const UniqueFd file(::open(path, O_RDONLY | O_CLOEXEC));
+  if (!file) fail_errno("cannot open the file");
+  return read_descriptor(file.get(), true);
+}
+
+Bytes copy_bytes(std::span<const std::byte> bytes) {
+  check_size(bytes.size());
+  Mapping memory = Mapping::anonymous(bytes.size());
+  std::copy(bytes.begin(), bytes.end(), memory.data());
+  return hold(std::move(memory), bytes.size());
+}
+
+void write_atomically(const std::string& path, std::span<const std::byte> bytes) {
+  const std::string target = follow_links(path);
+  struct stat old{};
+  const bool exists = ::stat(target.c_str(), &old) == 0;
+  require(!exists || S_ISREG(old.st_mode), Code::InvalidArgument,
+          "cannot write {}: it is not a regular file", path);
+
+  uint64_t unique = 0;
+  if (::getrandom(&unique, sizeof unique, 0) < 0) fail_errno("cannot write {}", path);
+  const std::string draft =
+      fmt::format("{}.npu-{:016x}", target.substr(0, target.rfind('/') + 1), unique);
+  const UniqueFd file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file) fail_errno("cannot write {}", path);
+  try {
+    if (exists && ::fchmod(file.get(), old.st_mode & ACCESSPERMS) != 0) {
+      fail_errno("cannot write {}", path);
+    }
+    write_all(file.get(), bytes, path);
+    if (::fsync(file.get()) != 0 || std::rename(draft.c_str(), target.c_str()) != 0) {
+      fail_errno("cannot write {}", path);
+    }
+  } catch (...) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+}
+
+}  // namespace npu::runtime

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+
+#include "base/bytes.h"
+
+namespace npu::runtime {
+
+// All of a regular file, mapped if `map` is set and else copied, or the rest of a stream.
+Bytes read_descriptor(int fd, bool map);
+Bytes read_path(const char* path);
+Bytes copy_bytes(std::span<const std::byte> bytes);
+
+// The file that `path` leads to holds either what it held or all of `bytes`, even after a crash.
+void write_atomically(const std::string& path, std::span<const std::byte> bytes);
+
+}  // namespace npu::runtime
