@@ -12,18 +12,33 @@ Priority priority_of(int32_t priority) {
   return static_cast<Priority>(priority - NPU_PRIORITY_LOW);
 }
 
-// A caller who destroys a buffer after a run expects its memory back.
-class Unbinder {
+}  // namespace
+
+// A job for one call of run(). Jobs are kept, since a backend's part of one is dear to make.
+class Session::Loan {
  public:
-  explicit Unbinder(Job& job) : job_(job) {}
-  Unbinder(const Unbinder&) = delete;
-  ~Unbinder() { job_.unbind_all(); }
+  explicit Loan(Session& session) : session_(session) {
+    job_ = session.ready_job_.exchange(nullptr, std::memory_order_acquire);
+    if (job_ == nullptr) job_ = session.take_spare_job();
+  }
+  Loan(const Loan&) = delete;
+  ~Loan() {
+    // A caller who destroys a buffer after a run expects its memory back.
+    job_->unbind_all();
+    if (job_ == session_.first_job_.get()) {
+      session_.ready_job_.store(job_, std::memory_order_release);
+      return;
+    }
+    const std::scoped_lock lock(session_.spare_mutex_);
+    session_.idle_spares_.push_back(job_);
+  }
+
+  Job& job() const { return *job_; }
 
  private:
-  Job& job_;
+  Session& session_;
+  Job* job_;
 };
-
-}  // namespace
 
 Session::Session(std::shared_ptr<Device> device, std::shared_ptr<const Model> model,
                  const npu_session_options& options)
@@ -34,7 +49,8 @@ Session::Session(std::shared_ptr<Device> device, std::shared_ptr<const Model> mo
   timeout_ns_ = checked_timeout(options.timeout_ns);
   program_ =
       device_->load(*model_, device_->target(options.threads), priority_of(options.priority));
-  run_job_ = make_job();
+  first_job_ = make_job();
+  ready_job_ = first_job_.get();
   device_->sessions.add(program_->footprint.total());
 }
 
@@ -54,14 +70,21 @@ std::unique_ptr<Job> Session::make_job() const {
   return std::make_unique<Job>(*model_, *device_, *queue_, *program_, timeout_ns_);
 }
 
+Job* Session::take_spare_job() {
+  const std::scoped_lock lock(spare_mutex_);
+  if (idle_spares_.empty()) {
+    idle_spares_.reserve(spares_.size() + 1);
+    return spares_.emplace_back(make_job()).get();
+  }
+  Job* job = idle_spares_.back();
+  idle_spares_.pop_back();
+  return job;
+}
+
 Code Session::run(std::span<const npu_binding> inputs, std::span<const npu_binding> outputs) {
-  const std::unique_lock lock(run_mutex_, std::try_to_lock);
-  // Waiting for the kept job could stall a callback on which its user in turn waits.
-  const std::unique_ptr<Job> spare = lock.owns_lock() ? nullptr : make_job();
-  Job& job = spare ? *spare : *run_job_;
-  const Unbinder unbinder(job);
-  job.bind_all(inputs, outputs);
-  return queue_->run(job);
+  const Loan loan(*this);
+  loan.job().bind_all(inputs, outputs);
+  return queue_->run(loan.job());
 }
 
 }  // namespace npu::runtime

@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <span>
+#include <vector>
 
 #include <npu/session.h>
 
@@ -32,14 +34,22 @@ class Session {
   Code run(std::span<const npu_binding> inputs, std::span<const npu_binding> outputs);
 
  private:
+  class Loan;
+
+  Job* take_spare_job();
+
   const std::shared_ptr<Device> device_;
   const std::shared_ptr<const Model> model_;
   int64_t timeout_ns_;
   std::unique_ptr<LoadedProgram> program_;
   const std::shared_ptr<Queue> queue_;
 
-  std::mutex run_mutex_;
-  std::unique_ptr<Job> run_job_;
+  // run() uses the first job, and spares while several threads call it.
+  std::unique_ptr<Job> first_job_;
+  std::atomic<Job*> ready_job_ = nullptr;
+  std::mutex spare_mutex_;
+  std::vector<std::unique_ptr<Job>> spares_;
+  std::vector<Job*> idle_spares_;
 };
 
 // A job that keeps its session alive, and is retired when it is destroyed.

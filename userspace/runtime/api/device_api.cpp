@@ -6,8 +6,9 @@
 #include "userspace/runtime/buffer.h"
 #include "userspace/runtime/device.h"
 
-using namespace npu;
 using namespace npu::runtime;
+using npu::Code;
+using npu::require;
 
 namespace {
 
