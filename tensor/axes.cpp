@@ -127,7 +127,7 @@ Layout parse_layout(std::string_view name, int rank, std::string_view axes) {
   int placed = 0;
   for (const char letter : spelling->order) {
     if (!has(axes, letter)) {
-      require(has("NDHW", letter) && letter != spelling->blocked, Code::InvalidArgument,
+      require(has("NDHWC", letter) && letter != spelling->blocked, Code::InvalidArgument,
               "the layout {} has an axis {}, but the tensor's axes are \"{}\"", name, letter, axes);
       continue;
     }
