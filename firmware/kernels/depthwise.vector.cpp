@@ -14,7 +14,8 @@ class GroupReader {
   static constexpr int kGroups = kStrip.groups();
 
  public:
-  NPU_INLINE GroupReader(const DepthwiseShape& shape, const std::byte* image, int64_t column)
+  NPU_INLINE_IF_NATIVE GroupReader(const DepthwiseShape& shape, const std::byte* image,
+                                   int64_t column)
       : first_(reinterpret_cast<const uint8_t*>(image) + column * kLanes),
         pitch_(shape.window.columns.input * kLanes),
         rows_(shape.window.rows.input),
@@ -29,7 +30,7 @@ class GroupReader {
     }
   }
 
-  NPU_INLINE void read(int64_t row, Int32s* groups) const {
+  NPU_INLINE_IF_NATIVE void read(int64_t row, Int32s* groups) const {
     const bool inside = static_cast<uint64_t>(row) < static_cast<uint64_t>(rows_);
 #pragma GCC unroll 4
     for (int group = 0; group < kGroups; ++group) {
@@ -228,8 +229,8 @@ NPU_INLINE void for_each_row(const DepthwiseShape& shape, const DepthwiseWork& w
 
 void convolve_floats(const DepthwiseShape& shape, const DepthwiseWork& work) {
   const Sweep& sweep = shape.window.columns;
-  const bool has_strip = (sweep.taps == 3 || sweep.taps == 5) && sweep.stride <= 2 &&
-                         sweep.dilation == 1 && sweep.output >= 3;
+  const bool has_strip = kIsa != Isa::Portable && (sweep.taps == 3 || sweep.taps == 5) &&
+                         sweep.stride <= 2 && sweep.dilation == 1 && sweep.output >= 3;
   if (!has_strip) {
     for_each_row(shape, work, [](const FloatRow& row, const Sweep& columns) {
       for (int64_t column = 0; column < columns.output; ++column)

@@ -26,7 +26,7 @@ class Rescaler {
 
   // Equals rescale() in fixed_point.h, with two exceptions that no clamped result shows:
   // Rectified may be one too high below zero, and Any saturates near 2^28.
-  NPU_INLINE Int32s operator()(Int32s sums) const {
+  NPU_INLINE_IF_NATIVE Int32s operator()(Int32s sums) const {
     if constexpr (kScaling == Scaling::Even) {
       const Floats product =
           hn::ConvertTo(kFull<float>, sums) * hn::BitCast(kFull<float>, even_multiplier_);
@@ -68,8 +68,8 @@ class Rescaler {
 
 // Four pixels of sums, as the bytes that are stored.
 template <Scaling kScaling>
-NPU_INLINE UInt8s requantize(const Rescaler<kScaling>& rescale, ByteOutput output, Int32s first,
-                             Int32s second, Int32s third, Int32s fourth) {
+NPU_INLINE_IF_NATIVE UInt8s requantize(const Rescaler<kScaling>& rescale, ByteOutput output,
+                                       Int32s first, Int32s second, Int32s third, Int32s fourth) {
   constexpr bool kClamps = kScaling != Scaling::Rectified;
   const UInt8s bytes = pack_pixels<kClamps>(rescale(first), rescale(second), rescale(third),
                                             rescale(fourth), output.zero_point);
@@ -93,7 +93,7 @@ class FloatClamp {
       : minimum_(hn::Set(kFull<float>, minimum)), maximum_(hn::Set(kFull<float>, maximum)) {}
 
   // A NaN stays one.
-  NPU_INLINE Floats operator()(Floats values) const {
+  NPU_INLINE_IF_NATIVE Floats operator()(Floats values) const {
     return at_most(at_least(values, minimum_), maximum_);
   }
 

@@ -10,6 +10,14 @@
 
 #define NPU_INLINE [[gnu::always_inline]] inline
 
+// For what is a few instructions with vectors and hundreds without, where a copy at each place in
+// an unrolled loop takes minutes to compile.
+#if HWY_TARGET == HWY_EMU128
+#define NPU_INLINE_IF_NATIVE [[gnu::noinline]] inline
+#else
+#define NPU_INLINE_IF_NATIVE NPU_INLINE
+#endif
+
 namespace npu {
 namespace {
 
@@ -32,7 +40,7 @@ struct Spilled {
 };
 
 // Adds to each lane the two products of its int16 halves.
-NPU_INLINE Int32s dot2(Int32s sum, Int32s left, Int32s right) {
+NPU_INLINE_IF_NATIVE Int32s dot2(Int32s sum, Int32s left, Int32s right) {
 #if defined(__AVX512VNNI__)
   return {_mm512_dpwssd_epi32(sum.raw, left.raw, right.raw)};
 #elif defined(__AVX2__)
@@ -49,7 +57,7 @@ NPU_INLINE Int32s dot2(Int32s sum, Int32s left, Int32s right) {
 }
 
 // Adds to each lane the four products of its unsigned `values` and signed `weights` bytes.
-NPU_INLINE Int32s dot4(Int32s sum, Int32s values, Int32s weights) {
+NPU_INLINE_IF_NATIVE Int32s dot4(Int32s sum, Int32s values, Int32s weights) {
   // As an intrinsic, GCC 12 copies each sum to another register and back.
 #if defined(__AVX512VNNI__)
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(values.raw), "v"(weights.raw));
@@ -103,8 +111,8 @@ NPU_INLINE Int32s upper_halves(Int64s even, Int64s odd) {
 
 // Four pixels of lanes as bytes, with `offset` added and saturated to [0, 255].
 template <bool kAddOffset = true>
-NPU_INLINE UInt8s pack_pixels(Int32s first, Int32s second, Int32s third, Int32s fourth,
-                              int16_t offset = 0) {
+NPU_INLINE_IF_NATIVE UInt8s pack_pixels(Int32s first, Int32s second, Int32s third, Int32s fourth,
+                                        int16_t offset = 0) {
 #if defined(__AVX2__)
   const auto narrow = [&](Int32s left, Int32s right) {
 #if defined(__AVX512VNNI__)
