@@ -6,7 +6,7 @@
 #include <span>
 
 #include "firmware/control/mmu.h"
-#include "firmware/program/executable.h"
+#include "firmware/program/pacer.h"
 
 namespace npu {
 

@@ -26,16 +26,13 @@ LoadedProgram::LoadedProgram(const npu_program_slot& slot, const Target& target,
   const auto image = std::make_shared<Mapping>(Mapping::anonymous(slot.image_size));
   dma.gather(slot.image, image->bytes());
 
-  const Program program = read_image({image->bytes(), image});
-  pacer.yield();
-  verify_constants(image->bytes());
-  pacer.yield();
-  const uint64_t needed = measure_footprint(program, target).total();
+  const Program program = read_image({image->bytes(), image}, &pacer);
+  verify_constants(image->bytes(), &pacer);
+  const uint64_t needed = measure_footprint(program, target, &pacer).total();
   require(needed <= slot.memory_size, Code::OutOfMemory,
           "the program needs {} bytes of device memory, and its load reserved {}", needed,
           slot.memory_size);
   memory_share_ = memory.take(needed);
-  pacer.yield();
   session_ = std::make_unique<Session>(std::make_shared<Executable>(program, target, &pacer));
 
   inputs_ = program.inputs.size();

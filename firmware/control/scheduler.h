@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "firmware/control/fair_queue.h"
-#include "firmware/program/executable.h"
+#include "firmware/program/pacer.h"
 
 namespace npu {
 

@@ -45,7 +45,7 @@ std::span<const RangeBinding> read_bindings(const Bindings* bindings,
                                             std::span<RangeBinding>& storage) {
   if (bindings == nullptr || bindings->size() == 0) return {};
   require(bindings->size() <= storage.size(), Code::InvalidArgument,
-          "the job binds more inputs and outputs than a program can have");
+          "the job binds more inputs and outputs than its program has");
   // The verifier checks the alignment of a vector's length, not of its elements.
   require(reinterpret_cast<uintptr_t>(bindings->Data()) % alignof(format::Binding) == 0,
           Code::InvalidArgument, "the job's arguments are damaged");
