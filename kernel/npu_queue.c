@@ -140,7 +140,8 @@ static void npu_queue_release(struct kref *references)
 
 void npu_queue_put(struct npu_queue *queue)
 {
-	kref_put(&queue->references, npu_queue_release);
+	if (queue)
+		kref_put(&queue->references, npu_queue_release);
 }
 
 /* Returns a reference, or NULL. */

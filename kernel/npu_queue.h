@@ -89,7 +89,7 @@ void npu_queue_cancel_all(struct npu_queue *queue);
 struct npu_queue *npu_queue_lookup(struct npu_client *client, u32 id);
 void npu_queue_put(struct npu_queue *queue);
 
-DEFINE_FREE(npu_queue_put, struct npu_queue *, if (_T) npu_queue_put(_T))
+DEFINE_FREE(npu_queue_put, struct npu_queue *, npu_queue_put(_T))
 
 int npu_ioctl_queue_create(struct drm_device *drm, void *data, struct drm_file *file);
 int npu_ioctl_queue_destroy(struct drm_device *drm, void *data, struct drm_file *file);

@@ -47,8 +47,9 @@ static void npu_watchdog_check_job(struct npu_job *job, unsigned int busy_rings)
 {
 	struct npu_device *npu = job->queue->npu;
 	u64 allowed_us = job->timeout_us + npu_watchdog_ms() * USEC_PER_MSEC;
-	/* Neither the clients of its priority nor its client's rings outnumber the busy rings. */
-	u32 divisor = busy_rings == 1 ? 1 : NPU_SHARE_DIVISOR * busy_rings * busy_rings;
+	/* At worst each busy ring is a client of its priority, or a ring of its client. */
+	u32 rivals = busy_rings * min(busy_rings, NPU_MAX_QUEUES);
+	u32 divisor = busy_rings == 1 ? 1 : NPU_SHARE_DIVISOR * rivals;
 
 	if (job->abort) {
 		job->aborting_ms += NPU_WATCHDOG_TICK_MS;

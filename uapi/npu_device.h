@@ -27,14 +27,14 @@
 #define NPU_CONTRACT_MAJOR		1 /* The driver refuses any other. */
 #define NPU_CONTRACT_MINOR		0
 
-#define NPU_SHARED_SIZE			0x200000
+#define NPU_SHARED_SIZE			0x800000
 #define NPU_WORK_OFFSET			0x10000
 
 #define NPU_DOORBELL_WORKER		0
 #define NPU_DOORBELL_SUPERVISOR		1
 #define NPU_DOORBELL_COUNT		2
 
-#define NPU_RING_COUNT			128
+#define NPU_RING_COUNT			512
 #define NPU_RING_DEPTH			32
 #define NPU_PROGRAM_SLOTS		1024
 #define NPU_MAX_RANGES			256
