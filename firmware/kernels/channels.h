@@ -1,0 +1,47 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace npu {
+
+inline constexpr int kMaxLanes = 16;
+
+// Lane i of the result, if bit i is set in `taken`, is lane from[i] of the source.
+struct LaneChoice {
+  uint32_t taken;
+  uint8_t from[kMaxLanes];
+};
+
+struct MixSource {
+  const std::byte* cells;
+  const LaneChoice* lanes;
+};
+
+inline constexpr int32_t kMaxSearchedChannels = 1 << 20;
+// Floats are ranked by their bits, and every NaN as if it had these, just above infinity's.
+inline constexpr int32_t kNotANumberKey = 0x7f800001;
+
+struct ChannelSearch {
+  int32_t channels = 0;
+  bool smallest = false;
+  bool last_of_equals = false;
+  bool wide_positions = false;  // int64 rather than int32
+  int64_t block_stride = 0;
+};
+
+// These work across the channels of Blocked tensors, and read into the guard past them.
+struct ChannelKernels {
+  // Lanes that no source gives come from the one cell at `background`, if there is one.
+  using Mix = void (*)(const MixSource* sources, int count, const std::byte* background,
+                       std::byte* output, int64_t cells);
+  // Finds the channel that holds each pixel's extreme.
+  using Find = void (*)(const ChannelSearch&, const std::byte* input, std::byte* positions,
+                        int64_t pixels);
+
+  Mix mix_bytes, mix_words;
+  Find find_in_bytes, find_in_floats;
+};
+
+}  // namespace npu

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "firmware/kernels/requantizer.h"
+
+namespace npu {
+
+struct FloatParameters {
+  float minimum;
+  float maximum;
+  float alpha = 0;
+  float beta = 0;
+};
+
+// A quantised type of 8 or 16 bits.
+struct NarrowCoding {
+  bool wide;
+  bool is_signed;
+  float scale;
+  int32_t zero_point;
+  int32_t lowest;
+  int32_t highest;
+};
+
+// One multiplier in every lane of a BlockScales.
+struct UniformScales {
+  alignas(int64_t) std::byte bytes[block_scales_bytes(16)];
+};
+
+// Quantised bytes are read and written as unsigned: `flip` is 0x80 for int8.
+struct ByteOperand {
+  int32_t flip = 0;
+  int32_t zero_point = 0;
+};
+
+// How int32 sums become quantised bytes.
+struct ByteResult {
+  ByteOutput output;
+  uint8_t flip = 0;
+  UniformScales scales;
+};
+
+struct ByteArithmetic {
+  ByteOperand left;
+  ByteOperand right;
+  ByteResult result;
+  // A sum is left_factor * left + right_sign * (right_gain * right), where the part in brackets
+  // takes `right_scales` if `rescales_right`.
+  int32_t left_factor = 0;
+  int32_t right_gain = 0;
+  int32_t right_sign = 1;
+  bool rescales_right = false;
+  UniformScales right_scales;
+};
+
+// Each works along `count` consecutive elements and touches no others.
+struct ElementwiseKernels {
+  using Unary = void (*)(const FloatParameters&, const float* input, float* output, int64_t count);
+  using Binary = void (*)(const FloatParameters&, const float* left, const float* right,
+                          float* output, int64_t count);
+  using Bytes = void (*)(const ByteArithmetic&, const uint8_t* left, const uint8_t* right,
+                         uint8_t* output, int64_t count);
+
+  Unary clamp, absolute, negate, exp, sqrt, rsqrt, reciprocal, logistic, tanh, erf, gelu, gelu_tanh;
+  Unary leaky_relu, hard_sigmoid, hard_swish, elu, softplus;
+  Binary add, subtract, multiply, divide, minimum, maximum, squared_difference, prelu;
+
+  void (*dequantize)(const NarrowCoding&, const std::byte* input, float* output, int64_t count);
+  void (*quantize)(const NarrowCoding&, bool ties_to_even, const float* input, std::byte* output,
+                   int64_t count);
+
+  void (*requantize)(const ByteResult&, const int32_t* sums, uint8_t* output, int64_t count);
+
+  // Every multiplier must be reducing.
+  Bytes add_bytes, multiply_bytes;
+};
+
+}  // namespace npu
