@@ -1,0 +1,350 @@
+// SPDX-License-Identifier: MIT
+// Seeded layers against the definition, written out naively, on every instruction set.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "firmware/ops/fixed_point.h"
+#include "tests/firmware/support/run.h"
+#include "tests/support/errors.h"
+
+namespace npu::test {
+namespace {
+
+using format::Rounding;
+
+class Dice {
+ public:
+  explicit Dice(int seed) : engine(seed) {}
+  int between(int64_t low, int64_t high) {
+    return static_cast<int>(std::uniform_int_distribution<int64_t>(low, high)(engine));
+  }
+  bool one_in(int count) { return between(1, count) == 1; }
+  template <class Item>
+  Item pick(std::initializer_list<Item> items) {
+    return items.begin()[between(0, std::ssize(items) - 1)];
+  }
+  int zero_point(DataType type) {
+    const auto [lowest, highest] = range_of(type);
+    return one_in(3) ? static_cast<int>(pick({lowest, highest})) : between(lowest, highest);
+  }
+
+  std::mt19937 engine;
+};
+
+struct Case {
+  Shape image;
+  Shape filter;
+  format::ConvolutionT attributes;
+  Encoding input;
+  Encoding weights;
+  Encoding bias{kInt32};
+  Encoding output;
+  Rounding rounding = Rounding::Twice;
+  Clamp clamp;
+  bool blocked_input = false;
+  bool constant_weights = true;
+  Data input_data;
+  Data weight_data;
+  Data bias_data;
+};
+
+void choose_geometry(Case& layer, Dice& dice, bool depthwise) {
+  const int groups = depthwise ? dice.between(1, 40) : dice.pick({1, 1, 1, 2, 5});
+  const int channels = depthwise ? 1 : dice.pick({1, 2, 3, 4, 7, 16, 19, 40});
+  const int outputs = depthwise ? dice.pick({1, 1, 1, 1, 3}) : dice.between(1, 70 / groups);
+  const bool regular = !dice.one_in(depthwise ? 5 : 2);
+  const int size = depthwise ? dice.pick({3, 5}) : dice.pick({1, 3});
+  const int stride = dice.between(1, 2);
+  const auto either = [&](int usual, int most) { return regular ? usual : dice.between(1, most); };
+  layer.filter = {groups * outputs, either(size, 4), either(size, 5), channels};
+  const auto pad = [&] { return dice.between(0, regular ? size / 2 : 5); };
+  layer.attributes = {.stride = {either(stride, 3), either(stride, 3)},
+                      .dilation = {either(1, 2), either(1, 3)},
+                      .padding = {pad(), pad(), pad(), pad()},
+                      .groups = groups};
+  layer.image = {dice.pick({1, 1, 2}), dice.between(1, 9), dice.between(1, 19), groups * channels};
+}
+
+void choose_quantization(Case& layer, Dice& dice) {
+  const DataType type = layer.input.type;
+  layer.rounding = dice.pick({Rounding::Twice, Rounding::TwiceFloatScale, Rounding::Even});
+  layer.input.quantization = Quantization::per_tensor(0.037F, dice.zero_point(type));
+  layer.weights.type = dice.pick({kInt8, kUInt8});
+  const bool per_channel = dice.one_in(2);
+  const bool symmetric = layer.weights.type == kInt8 && !dice.one_in(4);
+  const int exponent = dice.one_in(8) ? dice.between(-3, 2) : dice.between(-13, -8);
+  layer.weights.quantization.axis = per_channel ? 0 : -1;
+  for (int64_t index = 0; index < (per_channel ? layer.filter[0] : 1); ++index) {
+    // Powers of two make ties common.
+    const float fraction = dice.one_in(2) ? 1 : static_cast<float>(dice.between(500, 999)) / 1000;
+    layer.weights.quantization.scales.push_back(
+        std::ldexp(fraction, dice.one_in(20) ? -30 : exponent));
+    layer.weights.quantization.zero_points.push_back(
+        symmetric ? 0 : dice.zero_point(layer.weights.type));
+  }
+  const auto zero_point =
+      dice.one_in(2) ? static_cast<int>(range_of(type).lowest) : dice.zero_point(type);
+  layer.output = {type, Quantization::per_tensor(0.037F, zero_point)};
+  if (type != kInt16 && dice.one_in(8)) {
+    layer.output = {kInt32};
+    layer.clamp = {};
+  }
+  std::vector<int32_t> biases(layer.filter[0]);
+  for (int64_t index = 0; index < layer.filter[0]; ++index) {
+    const bool dead = layer.weights.quantization.scale(index) < 1e-8F && type != kInt16;
+    biases[index] = dice.between(-20'000, 20'000) * (dead ? 100'000 : 1);
+  }
+  layer.bias_data = to_data(biases);
+  if (type == kInt16 && dice.one_in(2)) {
+    layer.bias = {kInt64};
+    layer.bias_data = to_data(std::vector<int64_t>(biases.begin(), biases.end()));
+  }
+}
+
+Case make_case(int seed, DataType type, bool depthwise) {
+  Dice dice(seed);
+  Case layer;
+  choose_geometry(layer, dice, depthwise);
+  layer.clamp = dice.pick({Clamp{}, Clamp{.minimum = 0}, Clamp{-1, 1.5F}});
+  layer.blocked_input = dice.one_in(2);
+  layer.constant_weights = !dice.one_in(6);
+  layer.input = layer.weights = layer.output = {type};
+  if (type == kFloat32) {
+    layer.bias = {kFloat32};
+    layer.bias_data = random_data(kFloat32, layer.filter[0], dice.engine);
+  } else {
+    choose_quantization(layer, dice);
+  }
+  layer.input_data = random_data(type, layer.image.elements(), dice.engine);
+  layer.weight_data = random_data(layer.weights.type, layer.filter.elements(), dice.engine);
+  return layer;
+}
+
+Program build(const Case& layer) {
+  GraphBuilder builder;
+  TensorId image = builder.add_input({.name = "image"}, layer.image, layer.input);
+  if (layer.blocked_input) {
+    image =
+        builder.add(format::PoolT{.window = {1, 1}, .stride = {1, 1}, .dilation = {1, 1}}, {image});
+  }
+  const TensorId weights =
+      layer.constant_weights
+          ? builder.add_constant(layer.filter, layer.weights, Bytes::of(layer.weight_data))
+          : builder.add_input({.name = "weights"}, layer.filter, layer.weights);
+  const TensorId bias =
+      builder.add_constant({layer.filter[0]}, layer.bias, Bytes::of(layer.bias_data));
+  builder.add_output({builder.add(layer.attributes, {image, weights, bias}, layer.output,
+                                  layer.rounding, layer.clamp)});
+  return std::move(builder).finish();
+}
+
+double finish(const Case& layer, const Program& program, int64_t channel, double sum) {
+  if (layer.output.type == kInt32) return sum;
+  if (layer.output.type == kFloat32)
+    return std::clamp<double>(sum, layer.clamp.minimum, layer.clamp.maximum);
+  const float input = layer.input.quantization.scale();
+  const float weight = layer.weights.quantization.scale(channel);
+  const float output = layer.output.quantization.scale();
+  const Multiplier multiplier = quantize_multiplier(
+      (layer.rounding == Rounding::Twice ? double{input} * weight : double{input * weight}) /
+      output);
+  const auto whole = static_cast<int64_t>(sum);
+  double value = 0;
+  if (layer.rounding == Rounding::Even) {
+    value = std::nearbyint(static_cast<float>(whole) * (input * weight / output));
+  } else if (layer.bias.type == kInt64) {
+    value = static_cast<double>(rescale_wide(whole, multiplier));
+  } else {
+    value = rescale(static_cast<int32_t>(whole), multiplier);
+  }
+  const StoredRange range =
+      clamped_range(program.operations.back(), program.tensors[program.outputs[0].tensor]);
+  return std::clamp<double>(value + layer.output.quantization.zero_point(), range.minimum,
+                            range.maximum);
+}
+
+std::vector<double> convolve_naively(const Case& layer, const Program& program) {
+  const Shape& shape = program.tensors[program.outputs[0].tensor].shape;
+  const std::vector<double> images = to_numbers(layer.input.type, layer.input_data);
+  const std::vector<double> filters = to_numbers(layer.weights.type, layer.weight_data);
+  const std::vector<double> biases = to_numbers(layer.bias.type, layer.bias_data);
+  const auto& [table, stride, dilation, padding, groups] =
+      std::tie(layer.filter, layer.attributes.stride, layer.attributes.dilation,
+               layer.attributes.padding, layer.attributes.groups);
+  const double input_zero = layer.input.quantization.zero_point();
+  const int64_t depth = table[3];
+  std::vector<double> results(shape.elements());
+  for (int64_t index = 0; index < std::ssize(results); ++index) {
+    const int64_t channel = index % shape[3];
+    const int64_t pixel = index / shape[3];
+    const double weight_zero = layer.weights.quantization.zero_point(channel);
+    double sum = biases[channel];
+    for (int64_t tap = 0; tap < table[1] * table[2]; ++tap) {
+      const int64_t y = pixel / shape[2] % shape[1] * stride.height() +
+                        tap / table[2] * dilation.height() - padding.top();
+      const int64_t x =
+          pixel % shape[2] * stride.width() + tap % table[2] * dilation.width() - padding.left();
+      if (y < 0 || y >= layer.image[1] || x < 0 || x >= layer.image[2]) continue;
+      const int64_t source =
+          (pixel / (shape[1] * shape[2]) * layer.image[1] + y) * layer.image[2] + x;
+      const double* values =
+          &images[source * layer.image[3] + channel / (shape[3] / groups) * depth];
+      const double* weights = &filters[(channel * table[1] * table[2] + tap) * depth];
+      for (int64_t at = 0; at < depth; ++at)
+        sum += (values[at] - input_zero) * (weights[at] - weight_zero);
+    }
+    results[index] = finish(layer, program, channel, sum);
+  }
+  return results;
+}
+
+void expect_definition(DataType type, bool depthwise, int cases) {
+  for (int seed = 0; seed < cases; ++seed) {
+    const Case layer = make_case(seed, type, depthwise);
+    const Program program = build(layer);
+    const std::vector<double> expected = convolve_naively(layer, program);
+    std::vector<Data> inputs{layer.input_data};
+    if (!layer.constant_weights) inputs.push_back(layer.weight_data);
+    for (const Isa isa : available_isas()) {
+      const std::vector<double> found =
+          to_numbers(layer.output.type, run(program, inputs, {isa, seed % 8 == 0 ? 3 : 1})[0]);
+      const auto [wrong, right] = std::mismatch(
+          found.begin(), found.end(), expected.begin(), [&](double one, double other) {
+            return std::abs(one - other) <= (type == kFloat32 ? 1e-4 : 0);
+          });
+      ASSERT_TRUE(wrong == found.end())
+          << "seed " << seed << " on " << isa_name(isa) << ": element " << wrong - found.begin()
+          << " is " << *wrong << ", not " << *right << "; image " << to_string(layer.image)
+          << ", weights " << to_string(layer.filter);
+    }
+  }
+}
+
+TEST(Convolution, EqualsItsDefinitionInEveryType) {
+  for (const DataType type : {kInt8, kUInt8, kInt16, kFloat32}) {
+    SCOPED_TRACE(to_string(type));
+    expect_definition(type, false, 120);
+  }
+}
+
+TEST(Convolution, DepthwiseEqualsItsDefinitionInEveryType) {
+  for (const DataType type : {kInt8, kUInt8, kInt16, kFloat32}) {
+    SCOPED_TRACE(to_string(type));
+    expect_definition(type, true, 200);
+  }
+}
+
+// A fully connected layer whose sums are its biases.
+std::vector<int8_t> rescale_on(Isa isa, const std::vector<int32_t>& sums, float scale,
+                               Rounding rounding) {
+  GraphBuilder builder;
+  const int64_t count = std::ssize(sums);
+  const Encoding unit{kInt8, Quantization::per_tensor(1, 0)};
+  const TensorId input = builder.add_input({}, {1, 1}, {kInt8, Quantization::per_tensor(scale, 0)});
+  const TensorId weights = builder.add_constant({count, 1}, unit, Bytes::of(Data(count)));
+  const TensorId bias = builder.add_constant({count}, {kInt32}, Bytes::of(sums));
+  builder.add_output(
+      {builder.add(format::FullyConnectedT{}, {input, weights, bias}, unit, rounding)});
+  return from_data<int8_t>(run(std::move(builder).finish(), {Data(1)}, {isa})[0]);
+}
+
+TEST(FullyConnected, RoundsTiesAsEachReferenceDoes) {
+  const std::vector<int32_t> sums{1, 2, 5, 6, 10, -1, -2, -3, -6, -10};
+  for (const Isa isa : available_isas()) {
+    EXPECT_EQ(rescale_on(isa, sums, 0.25F, Rounding::Twice),
+              (std::vector<int8_t>{1, 1, 2, 2, 3, 0, -1, -1, -2, -3}));
+    EXPECT_EQ(rescale_on(isa, sums, 0.25F, Rounding::Even),
+              (std::vector<int8_t>{0, 0, 1, 2, 2, 0, 0, -1, -2, -2}));
+    // Rounded once, this would be 11.
+    EXPECT_EQ(rescale_on(isa, {7984}, std::ldexp(1583594044.0F, -40), Rounding::Twice)[0], 12);
+  }
+}
+
+TEST(FullyConnected, SaturatesAtTheEndsOfInt32) {
+  for (const Isa isa : available_isas()) {
+    for (const float scale : {0.001F, 0.75F, 1000.0F}) {
+      for (const Rounding rounding : {Rounding::Twice, Rounding::Even}) {
+        EXPECT_EQ(rescale_on(isa, {INT32_MAX, INT32_MIN}, scale, rounding),
+                  (std::vector<int8_t>{127, -128}));
+      }
+    }
+  }
+}
+
+TEST(Convolution, RefusesWhatDoesNotFit) {
+  const auto refusal = [](auto change, Code code, std::string_view fragment) {
+    Case layer = make_case(1, kFloat32, false);
+    change(layer.attributes);
+    return fails_with([&] { build(layer); }, code, {fragment});
+  };
+  EXPECT_TRUE(refusal([](auto& it) { it.groups = 0; }, Code::InvalidModel, "in 0 groups"));
+  EXPECT_TRUE(refusal([](auto& it) { it.stride = {0, 1}; }, Code::InvalidModel, "at least 1"));
+  EXPECT_TRUE(
+      refusal([](auto& it) { it.padding = {-1, 0, 0, 0}; }, Code::InvalidModel, "negative"));
+  EXPECT_TRUE(refusal([](auto& it) { it.padding = {1 << 20, 1 << 20, 0, 0}; }, Code::LimitExceeded,
+                      "with its padding"));
+}
+
+// The value of one output of a pool over an int8 image with rounding as TensorFlow Lite's.
+double pool_naively(const format::PoolT& pool, const Shape& image,
+                    const std::vector<double>& values, const Shape& shape, int64_t index,
+                    bool integer) {
+  const int64_t pixel = index / shape[3];
+  double top = -1e9;
+  double sum = 0;
+  double count = 0;
+  for (int row = 0; row < pool.window.height(); ++row) {
+    for (int column = 0; column < pool.window.width(); ++column) {
+      const int64_t y =
+          pixel / shape[2] % shape[1] * pool.stride.height() + row - pool.padding.top();
+      const int64_t x = pixel % shape[2] * pool.stride.width() + column - pool.padding.left();
+      if (y < 0 || y >= image[1] || x < 0 || x >= image[2]) continue;
+      const int64_t source = (pixel / (shape[1] * shape[2]) * image[1] + y) * image[2] + x;
+      const double value = values[source * image[3] + index % shape[3]];
+      top = std::max(top, value);
+      sum += value;
+      ++count;
+    }
+  }
+  if (pool.kind == format::PoolKind::Maximum) return top;
+  return integer ? std::round(sum / count) : sum / count;
+}
+
+TEST(Pool, EqualsItsDefinitionInEveryType) {
+  for (int seed = 0; seed < 300; ++seed) {
+    Dice dice(seed);
+    const DataType type = dice.pick({kInt8, kUInt8, kInt16, kFloat32});
+    const Shape image{dice.between(1, 2), dice.between(4, 9), dice.between(4, 13),
+                      dice.between(1, 35)};
+    const int rows = dice.between(1, 4);
+    const int columns = dice.between(1, 4);
+    const format::PoolT pool{
+        .kind = dice.pick({format::PoolKind::Maximum, format::PoolKind::Average}),
+        .window = {rows, columns},
+        .stride = {dice.between(1, 3), dice.between(1, 3)},
+        .dilation = {1, 1},
+        .padding = {dice.between(0, rows - 1), dice.between(0, columns - 1),
+                    dice.between(0, rows - 1), dice.between(0, columns - 1)}};
+    GraphBuilder builder;
+    const TensorId output = builder.add(pool, {builder.add_input({}, image, {type})});
+    builder.add_output({output});
+    const Shape shape = builder.shape(output);
+    const Program program = std::move(builder).finish();
+    const Data input = random_data(type, image.elements(), dice.engine);
+    const std::vector<double> values = to_numbers(type, input);
+    for (const Isa isa : available_isas()) {
+      const std::vector<double> found = to_numbers(type, run(program, {input}, {isa})[0]);
+      for (int64_t index = 0; index < std::ssize(found); ++index) {
+        ASSERT_NEAR(found[index], pool_naively(pool, image, values, shape, index, type != kFloat32),
+                    1e-5)
+            << "seed " << seed << " on " << isa_name(isa) << ", element " << index;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace npu::test
