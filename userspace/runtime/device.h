@@ -72,7 +72,7 @@ class Device {
   virtual ~Device() = default;
 
   const npu_device_info& info() const { return info_; }
-  // 0 threads are all the cores.
+  // 0 threads are half the cores, which leaves the rest to the application.
   Target target(uint32_t threads) const;
   // False if jobs make progress only inside Runner::finish(). Chains are then the caller's to
   // order.

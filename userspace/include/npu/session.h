@@ -19,7 +19,7 @@ typedef enum npu_priority {
 
 typedef struct npu_session_options {
   uint32_t struct_size;
-  // Cores that a job may use; 0 leaves that to the device.
+  // Cores that a job may use; 0 for half of the device's.
   uint32_t threads;
   int32_t priority;  // an npu_priority
   // Execution time allowed to a job, waiting excluded; 0 for the device's default.

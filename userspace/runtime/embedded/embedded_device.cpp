@@ -6,8 +6,6 @@
 
 #include <algorithm>
 
-#include <npu_device.h>
-
 #include "base/error.h"
 #include "firmware/control/clock.h"
 #include "firmware/control/description.h"
@@ -20,7 +18,11 @@
 namespace npu::runtime {
 namespace {
 
+// As the driver's, so that what works here also works there.
+constexpr uint32_t kQueueDepth = 32;
 constexpr int64_t kDefaultTimeoutNs = 10'000'000'000;
+constexpr int64_t kMaxTimeoutNs = 60'000'000'000;
+
 constexpr int kNoInjection = 0;
 
 // What the sessions of one device share.
@@ -164,10 +166,10 @@ class EmbeddedDevice final : public Device {
         .program_version = kImageVersion,
         .cores = static_cast<uint32_t>(description.cores),
         .preferred_block = static_cast<uint32_t>(description.block),
-        .queue_depth = NPU_RING_DEPTH,
+        .queue_depth = kQueueDepth,
         .memory_size = static_cast<uint64_t>(description.memory_bytes),
         .default_timeout_ns = kDefaultTimeoutNs,
-        .max_timeout_ns = int64_t{NPU_MAX_TIMEOUT_US} * 1000,
+        .max_timeout_ns = kMaxTimeoutNs,
     };
   }
 
