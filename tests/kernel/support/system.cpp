@@ -6,7 +6,9 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <climits>
 #include <csignal>
+#include <cstring>
 
 #include "tests/kernel/support/client.h"
 
@@ -61,7 +63,10 @@ UniqueFd open_with_module(const std::string& path, const std::string& module) {
 }
 
 std::string debugfs_path(const std::string& name, int device_number) {
-  return fmt::format("/sys/kernel/debug/accel/{}/{}", device_number, name);
+  std::array<char, PATH_MAX> device;
+  const std::string link = fmt::format("/sys/class/accel/accel{}/device", device_number);
+  if (realpath(link.c_str(), device.data()) == nullptr) fail_errno("cannot follow {}", link);
+  return fmt::format("/sys/kernel/debug/accel/{}/{}", basename(device.data()), name);
 }
 
 void inject(const std::string& what, int device_number) {
