@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: MIT
+npu_program(npu-example-cpp npu::npu)
+
+add_test(NAME example_cpp
+         COMMAND npu-example-cpp ${PROJECT_SOURCE_DIR}/examples/digits/digits.tflite)
+set_tests_properties(example_cpp PROPERTIES
+  LABELS host
+  PASS_REGULAR_EXPRESSION "MACs +[0-9]+ ns.*Computed for [0-9]+ ns")
