@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: MIT
+#include "tools/npu/picture.h"
+
+#include <array>
+#include <climits>
+#include <cmath>
+#include <cstring>
+#include <memory>
+
+#include <libexif/exif-data.h>
+#include <stb_image.h>
+#include <stb_image_resize.h>
+
+#include "base/error.h"
+#include "tools/npu/array.h"
+#include "tools/npu/files.h"
+
+namespace npu::command {
+namespace {
+
+constexpr int64_t kMostPixels = int64_t{1} << 28;
+constexpr std::string_view kPngMagic = "\x89PNG\r\n\x1a\n";
+constexpr std::string_view kJpegMagic = "\xff\xd8\xff";
+constexpr std::string_view kBmpMagic = "BM";
+
+struct Picture {
+  int width = 0;
+  int height = 0;
+  int channels = 0;
+  std::vector<uint8_t> pixels;
+
+  Picture(int width, int height, int channels)
+      : width(width),
+        height(height),
+        channels(channels),
+        pixels(static_cast<size_t>(width) * height * channels) {}
+  uint8_t* at(int64_t x, int64_t y) { return &pixels[(y * width + x) * channels]; }
+};
+
+const uint8_t* unsigned_bytes(std::string_view text) {
+  return reinterpret_cast<const uint8_t*>(text.data());
+}
+
+// A PNG file is a list of chunks: a big-endian length, a name, the data and a checksum.
+std::string exif_of_png(std::string_view file) {
+  for (size_t at = kPngMagic.size(); at + 8 <= file.size();) {
+    const size_t length = exif_get_long(unsigned_bytes(file) + at, EXIF_BYTE_ORDER_MOTOROLA);
+    if (file.substr(at + 4, 4) == "eXIf") {
+      return std::string("Exif\0\0", 6).append(file.substr(at + 8, length));
+    }
+    at += length + 12;
+  }
+  return {};
+}
+
+// EXIF's number: 1 is upright, 2 to 4 are mirrored or upside down, and 5 to 8 lie on their side.
+int orientation_of(std::string_view file) {
+  const std::string png = file.starts_with(kPngMagic) ? exif_of_png(file) : "";
+  if (!png.empty()) file = png;
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(
+      exif_data_new_from_data(unsigned_bytes(file), file.size()), exif_data_unref);
+  const ExifEntry* entry =
+      exif ? exif_content_get_entry(exif->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION) : nullptr;
+  if (entry == nullptr || entry->size < 2) return 1;
+  const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(exif.get()));
+  return orientation >= 1 && orientation <= 8 ? orientation : 1;
+}
+
+// The decoder reads zeros past a file's end, so it would take half a picture for a whole one.
+struct Reader {
+  std::string_view rest;
+  bool ran_out = false;
+
+  static int read(void* self, char* data, int size) {
+    auto& reader = *static_cast<Reader*>(self);
+    reader.ran_out |= reader.rest.empty();
+    const size_t count = reader.rest.copy(data, size);
+    reader.rest.remove_prefix(count);
+    return static_cast<int>(count);
+  }
+  static void skip(void* self, int size) {
+    std::string_view& rest = static_cast<Reader*>(self)->rest;
+    rest.remove_prefix(std::min<size_t>(size, rest.size()));
+  }
+  static int at_end(void* self) { return static_cast<Reader*>(self)->rest.empty() ? 1 : 0; }
+};
+
+Picture decode(std::string_view file, const std::string& path, int channels) {
+  int width = 0;
+  int height = 0;
+  stbi_info_from_memory(unsigned_bytes(file), static_cast<int>(file.size()), &width, &height,
+                        nullptr);
+  require(std::abs(int64_t{width} * height) <= kMostPixels, Code::LimitExceeded,
+          "{} is {}x{}, and the limit is {} pixels", path, width, height, kMostPixels);
+
+  Reader reader{file};
+  const stbi_io_callbacks callbacks{Reader::read, Reader::skip, Reader::at_end};
+  const std::unique_ptr<uint8_t, void (*)(void*)> decoded(
+      stbi_load_from_callbacks(&callbacks, &reader, &width, &height, nullptr, channels + 1),
+      stbi_image_free);
+  require(!reader.ran_out, Code::InvalidArgument, "{} is truncated", path);
+  if (!decoded) fail(Code::InvalidArgument, "cannot decode {}: {}", path, stbi_failure_reason());
+
+  Picture picture(width, height, channels);
+  const uint8_t* source = decoded.get();
+  for (size_t index = 0; index < picture.pixels.size(); source += channels + 1) {
+    const int alpha = source[channels];
+    for (int channel = 0; channel < channels; ++channel) {
+      picture.pixels[index++] = (source[channel] * alpha + 255 * (255 - alpha) + 127) / 255;
+    }
+  }
+  return picture;
+}
+
+Picture resized(Picture picture, int width, int height) {
+  if (picture.width == width && picture.height == height) return picture;
+  Picture result(width, height, picture.channels);
+  const int done = stbir_resize_uint8_generic(
+      picture.pixels.data(), picture.width, picture.height, 0, result.pixels.data(), width, height,
+      0, picture.channels, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE,
+      STBIR_COLORSPACE_LINEAR, nullptr);
+  require(done != 0, Code::OutOfMemory, "cannot resize the picture to {}x{}", width, height);
+  return result;
+}
+
+Picture upright(Picture stored, int orientation, int width, int height) {
+  const bool sideways = orientation >= 5;
+  const bool reverse_x = orientation == 2 || orientation == 3 || orientation >= 7;
+  const bool reverse_y =
+      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  stored = resized(std::move(stored), sideways ? height : width, sideways ? width : height);
+  Picture result(width, height, stored.channels);
+  for (int y = 0; y < stored.height; ++y) {
+    for (int x = 0; x < stored.width; ++x) {
+      const int across = reverse_x ? stored.width - 1 - x : x;
+      const int down = reverse_y ? stored.height - 1 - y : y;
+      std::memcpy(sideways ? result.at(y, x) : result.at(x, y), stored.at(across, down),
+                  stored.channels);
+    }
+  }
+  return result;
+}
+
+// value = (pixel - mean) / deviation, for each channel or for all.
+struct Scaling {
+  std::string name;
+  std::vector<float> mean;
+  std::vector<float> deviation;
+};
+
+const std::array<Scaling, 5> kScalings{{
+    {"0..1", {0}, {255}},
+    {"-1..1", {127.5F}, {127.5F}},
+    {"0..255", {0}, {1}},
+    {"-128..127", {128}, {1}},
+    {"imagenet", {123.675F, 116.28F, 103.53F}, {58.395F, 57.12F, 57.375F}},
+}};
+
+// An 8-bit input determines the scaling if its 256 values span one of the usual ranges.
+std::string scaling_determined_by(const TensorInfo& tensor) {
+  if (tensor.dtype() == kUInt8 && tensor.scales().empty()) return "0..255";
+  if (tensor.dtype().bits != 8 || tensor.scales().size() != 1) return {};
+  const float step = tensor.scales()[0];
+  const int lowest = (tensor.dtype() == kUInt8 ? 0 : -128) - tensor.zero_points()[0];
+  for (const Scaling& scaling : kScalings) {
+    const auto is_near = [&](int pixel) {
+      const float value = (static_cast<float>(pixel) - scaling.mean[0]) / scaling.deviation[0];
+      return std::abs(value / step - static_cast<float>(lowest + pixel)) <= 2;
+    };
+    if (scaling.mean.size() == 1 && is_near(0) && is_near(255)) return scaling.name;
+  }
+  return {};
+}
+
+Scaling scaling_asked_for(const PictureOptions& options) {
+  for (const Scaling& scaling : kScalings) {
+    if (scaling.name == options.pixels) return scaling;
+  }
+  return {"(pixel - mean) / std", options.mean.empty() ? std::vector{0.0F} : options.mean,
+          options.deviation.empty() ? std::vector{1.0F} : options.deviation};
+}
+
+std::vector<std::byte> scaled(const Picture& picture, const Scaling& scaling) {
+  const auto channels = static_cast<size_t>(picture.channels);
+  require(channels % scaling.mean.size() == 0 && channels % scaling.deviation.size() == 0,
+          Code::InvalidArgument,
+          "the input has {} channels, and the scaling needs one value for each or one for all",
+          channels);
+  std::vector<std::byte> bytes(picture.pixels.size() * sizeof(float));
+  for (size_t index = 0; index < picture.pixels.size(); ++index) {
+    const float value =
+        (static_cast<float>(picture.pixels[index]) - scaling.mean[index % scaling.mean.size()]) /
+        scaling.deviation[index % scaling.deviation.size()];
+    std::memcpy(&bytes[index * sizeof value], &value, sizeof value);
+  }
+  return bytes;
+}
+
+void set_values(Input& input, const Picture& picture, const TensorInfo& tensor,
+                const PictureOptions& options) {
+  const bool asked = !options.pixels.empty() || !options.mean.empty() || !options.deviation.empty();
+  const bool takes_reals = !tensor.scales().empty() || tensor.dtype().code == NPU_FLOAT;
+  if (asked && takes_reals && options.pixels != "bytes") {
+    const Scaling scaling = scaling_asked_for(options);
+    input.bytes = scaled(picture, scaling);
+    input.format.dtype = kFloat32;
+    input.treatment += ", pixels scaled to " + scaling.name;
+    return;
+  }
+  const std::string determined = scaling_determined_by(tensor);
+  if (options.pixels == "bytes" && tensor.dtype().bits == 8) {
+    input.treatment += ", pixel bytes stored as they are";
+  } else if (!determined.empty() && (!asked || options.pixels == determined)) {
+    input.format.dtype = kUInt8;
+    input.treatment += ", pixels scaled to " + determined + ", the input's own range";
+  } else if (asked) {
+    fail(Code::InvalidArgument, "that pixel scaling does not suit the input \"{}\", which is {}",
+         tensor.name(), describe(tensor));
+  } else {
+    fail(Code::InvalidArgument,
+         "the model does not say how pixels are scaled for its input \"{}\", {}; pass --pixels "
+         "0..1, --pixels=-1..1, --pixels 0..255, --pixels imagenet, or --mean and --std",
+         tensor.name(), describe(tensor));
+  }
+  const auto bytes = std::as_bytes(std::span(picture.pixels));
+  input.bytes.assign(bytes.begin(), bytes.end());
+}
+
+npu_dimensions picture_size(const TensorInfo& tensor, const std::string& axes) {
+  require(!axes.empty() || !tensor.axes().empty(), Code::InvalidArgument,
+          "the model does not show that its input \"{}\", {}, is a picture; if it is, name the "
+          "axes with --axes, as in --axes NHWC",
+          tensor.name(), describe(tensor));
+  const npu_dimensions size = tensor.dimensions(axes.empty() ? nullptr : axes.c_str());
+  require((size.channels == 1 || size.channels == 3) && size.height * size.width > 1 &&
+              size.height * size.width * size.channels == static_cast<int64_t>(tensor.elements()),
+          Code::InvalidArgument, "the input \"{}\", {}, is not one picture of 1 or 3 channels",
+          tensor.name(), describe(tensor));
+  return size;
+}
+
+}  // namespace
+
+bool is_picture(std::span<const std::byte> file) {
+  const std::string_view text = as_text(file);
+  return file.size() <= INT_MAX && (text.starts_with(kPngMagic) || text.starts_with(kJpegMagic) ||
+                                    text.starts_with(kBmpMagic));
+}
+
+bool is_picture_extension(std::string_view extension) {
+  return extension == ".png" || extension == ".jpg" || extension == ".jpeg" || extension == ".bmp";
+}
+
+Input read_picture(std::span<const std::byte> file, const std::string& path,
+                   const TensorInfo& tensor, const PictureOptions& options) {
+  require(is_picture(file), Code::InvalidArgument, "{} is not a PNG, JPEG or BMP picture", path);
+  const npu_dimensions size = picture_size(tensor, options.axes);
+  Picture picture = upright(decode(as_text(file), path, size.channels),
+                            orientation_of(as_text(file)), size.width, size.height);
+  const bool bgr = options.bgr && picture.channels == 3;
+  for (size_t index = 0; bgr && index < picture.pixels.size(); index += 3) {
+    std::swap(picture.pixels[index], picture.pixels[index + 2]);
+  }
+
+  const char* colours = bgr ? "BGR" : "RGB";
+  Input input{.format = {.layout = "NHWC", .axes = options.axes},
+              .treatment = fmt::format("stretched to {}x{} {}", size.width, size.height,
+                                       picture.channels == 1 ? "grey" : colours)};
+  set_values(input, picture, tensor, options);
+  return input;
+}
+
+}  // namespace npu::command
