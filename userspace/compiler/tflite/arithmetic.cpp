@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 
-#include "userspace/compiler/tflite/source_node.h"
+#include "firmware/kernels/fixed_point.h"
+#include "userspace/compiler/tflite/quantized_functions.h"
 
 namespace npu::tflite {
 namespace {
@@ -28,6 +30,29 @@ Results fused_binary(const SourceNode& node) {
                  clamp_of(node.options<Options>().activation()));
 }
 
+// Where every int16 scale is a power of two, each operand is first rounded to the output's.
+template <BinaryKind kind, class Options>
+Results sum(const SourceNode& node) {
+  const auto power_of = [](const Encoding& encoding) {
+    return encoding.type == kInt16 ? encoding.quantization.fix_point() : std::nullopt;
+  };
+  const std::optional output = power_of(node.output());
+  const std::optional left = power_of(node.builder.encoding(node.input(0)));
+  const std::optional right = power_of(node.builder.encoding(node.input(1)));
+  const auto& options = node.options<Options>();
+  if (!options.powers_of_two() || !output || !left || !right) {
+    return fused_binary<kind, Options>(node);
+  }
+  const auto operand = [&](size_t position, int shift) {
+    if (shift <= 0) return node.input(position);
+    return look_up(node, node.input(position), [shift](const Scaling&) {
+      return [shift](int32_t stored) { return rounding_shift(stored, std::min(shift, 31)); };
+    });
+  };
+  const TensorId first = operand(0, *left - *output);
+  return combine(node, kind, first, operand(1, *right - *output), clamp_of(options.activation()));
+}
+
 template <BinaryKind kind>
 Results pick(const SourceNode& node) {
   return combine(node, kind, node.input_as_output(0), node.input_as_output(1));
@@ -38,11 +63,11 @@ Results square(const SourceNode& node) {
 }
 
 Results add_all(const SourceNode& node) {
-  TensorId sum = node.input_as_output(0);
+  TensorId total = node.input_as_output(0);
   for (size_t i = 1; i < node.input_count(); ++i) {
-    sum = combine(node, BinaryKind::Add, sum, node.input(i));
+    total = combine(node, BinaryKind::Add, total, node.input(i));
   }
-  return sum;
+  return total;
 }
 
 Results choose(const SourceNode& node, TensorId condition) {
@@ -184,7 +209,7 @@ Results convert(const SourceNode& node) {
 }
 
 constexpr Converter kConverters[] = {
-    {"ADD", fused_binary<BinaryKind::Add, schema::AddOptions>},
+    {"ADD", sum<BinaryKind::Add, schema::AddOptions>},
     {"ADD_N", add_all},
     {"ARG_MAX", position_of_extreme<false>},
     {"ARG_MIN", position_of_extreme<true>},
@@ -219,7 +244,7 @@ constexpr Converter kConverters[] = {
     {"SELECT_V2", select_broadcasting},
     {"SQUARE", square},
     {"SQUARED_DIFFERENCE", binary<BinaryKind::SquaredDifference>},
-    {"SUB", fused_binary<BinaryKind::Subtract, schema::SubtractOptions>},
+    {"SUB", sum<BinaryKind::Subtract, schema::SubtractOptions>},
     {"SUM", reduce<ReduceKind::Sum>},
     {"TOPK_V2", top_k},
 };

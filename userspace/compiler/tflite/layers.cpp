@@ -216,7 +216,9 @@ format::DetectBoxesT read_detection_options(std::span<const uint8_t> stored) {
       bytes.size() <= kLongest && flexbuffers::VerifyBuffer(bytes.data(), bytes.size(), &visited),
       Code::InvalidModel, "the node's options are missing or damaged");
   const flexbuffers::Map options = flexbuffers::GetRoot(bytes).AsMap();
-  const auto real = [&](const char* key) { return options[key].AsFloat(); };
+  const auto real = [&](const char* key) {
+    return options[key].IsNumeric() ? options[key].AsFloat() : 0;
+  };
   const auto whole = [&](const char* key, int32_t otherwise = 0) {
     return options[key].IsIntOrUint() ? options[key].AsInt32() : otherwise;
   };

@@ -6,7 +6,7 @@
 #include "base/arithmetic.h"
 #include "userspace/compiler/compositions.h"
 #include "userspace/compiler/constants.h"
-#include "userspace/compiler/tflite/source_node.h"
+#include "userspace/compiler/tflite/quantized_functions.h"
 
 namespace npu::tflite {
 namespace {
@@ -64,6 +64,26 @@ Results transpose(const SourceNode& node) {
     permutation.push_back(resolve_axis(axis, rank));
   }
   return node.builder.transpose(node.input_as_output(0), std::move(permutation));
+}
+
+Results concatenate(const SourceNode& node) {
+  const auto& options = node.options<schema::ConcatenationOptions>();
+  const Encoding output = node.output();
+  const bool scalars = node.shape(0).rank() == 0;
+  const int axis = resolve_axis(options.axis(), scalars ? 1 : node.shape(0).rank());
+  require(clamp_of(options.activation()) == Clamp{}, Code::Unsupported,
+          "the fused activation must be NONE, but is {}",
+          schema::EnumNameActivation(options.activation()));
+  std::vector<TensorId> parts(node.input_count());
+  for (size_t i = 0; i < parts.size(); ++i) {
+    const Encoding part = node.builder.encoding(node.input(i));
+    const bool rescaled = part.type.bits == 8 && !part.quantization.empty() &&
+                          !output.quantization.empty() && part.quantization != output.quantization;
+    parts[i] =
+        rescaled ? look_up(node, node.input(i), concatenation_rescale) : node.input_as_output(i);
+    if (scalars) parts[i] = node.builder.reshape(parts[i], {1});
+  }
+  return node.builder.add(format::ConcatenateT{.axis = axis}, std::move(parts));
 }
 
 Results pack(const SourceNode& node) {
@@ -353,6 +373,7 @@ Results identity(const SourceNode& node) {
 constexpr Converter kConverters[] = {
     {"BATCH_TO_SPACE_ND", batch_to_space},
     {"BROADCAST_TO", broadcast_to},
+    {"CONCATENATION", concatenate},
     {"DENSIFY", identity},
     {"DEPTH_TO_SPACE", to_space},
     {"EMBEDDING_LOOKUP", embedding_lookup},

@@ -79,7 +79,43 @@ StoredFunction curve_position(const Scaling& scaling, int spare_bits) {
   };
 }
 
+template <class Element>
+Bytes tabulate(const StoredFunction& function, IntegerRange range) {
+  std::vector<Element> table;
+  table.reserve(range.highest - range.lowest + 1);
+  for (int64_t stored = range.lowest; stored <= range.highest; ++stored) {
+    const int64_t result = function(static_cast<int32_t>(stored));
+    table.push_back(static_cast<Element>(std::clamp(result, range.lowest, range.highest)));
+  }
+  return Bytes::of(std::move(table));
+}
+
 }  // namespace
+
+TensorId look_up(const SourceNode& node, TensorId input, const MakeFunction& make) {
+  const Tensor from = node.builder.tensor(input);
+  const Encoding output = node.output();
+  const Tensor to{.type = output.type, .quantization = output.quantization};
+  require_type(from, "a quantised input", {kInt8, kUInt8, kInt16});
+  require_type(to, "the output", {from.type});
+  require_one_scale(from, "the input");
+  require_one_scale(to, "the output");
+  const Scaling scaling{from.type, from.quantization.scale(), from.quantization.zero_point(),
+                        to.quantization.scale(), to.quantization.zero_point()};
+  require(std::isfinite(scaling.output_scale) && scaling.output_scale > 0, Code::InvalidModel,
+          "the output's scale must be positive, but is {}", scaling.output_scale);
+  const IntegerRange range = range_of(from.type);
+  require(scaling.output_zero >= range.lowest && scaling.output_zero <= range.highest,
+          Code::InvalidModel, "the output has the zero point {}, which its type cannot hold",
+          scaling.output_zero);
+  require(from.type != kInt16 || (scaling.input_zero == 0 && scaling.output_zero == 0),
+          Code::Unsupported, "int16 zero points must be 0, but are {} and {}", scaling.input_zero,
+          scaling.output_zero);
+  const Bytes entries = from.type == kInt16 ? tabulate<int16_t>(make(scaling), range)
+                                            : tabulate<uint8_t>(make(scaling), range);
+  const TensorId table = node.builder.add_constant({int64_t{1} << from.type.bits}, output, entries);
+  return node.builder.add(format::LookupT{}, {input, table}, output);
+}
 
 StoredFunction sampled(const Scaling& scaling, const std::function<float(float)>& function) {
   if (scaling.type == kInt16) {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "firmware/program/program.h"
+#include "userspace/compiler/tflite/source_node.h"
 
 namespace npu::tflite {
 
@@ -20,8 +20,12 @@ struct Scaling {
   int32_t output_zero;
 };
 
-// From a stored value to a stored value, which the caller saturates.
+// From a stored value to a stored value, which look_up() saturates.
 using StoredFunction = std::function<int64_t(int32_t)>;
+using MakeFunction = std::function<StoredFunction(const Scaling&)>;
+
+// Applies a function to `input` through a table. The result is encoded as the node's output is.
+TensorId look_up(const SourceNode& node, TensorId input, const MakeFunction& make);
 
 // For functions that the reference evaluates in float32; for int16 it interpolates.
 StoredFunction sampled(const Scaling& scaling, const std::function<float(float)>& function);
