@@ -2,6 +2,7 @@
 #include "userspace/compiler/compositions.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/arithmetic.h"
 #include "userspace/compiler/constants.h"
@@ -226,7 +227,7 @@ TensorId depth_to_space(GraphBuilder& builder, TensorId image, int64_t block, bo
   return interleave(builder, image, block, block, channel_first ? channels / block / block : 1);
 }
 
-TensorId space_to_depth(GraphBuilder& builder, TensorId image, int64_t block) {
+TensorId space_to_depth(GraphBuilder& builder, TensorId image, int64_t block, bool channel_first) {
   const Shape shape = image_shape(builder, image);
   require(block > 0 && shape[1] % block == 0 && shape[2] % block == 0, Code::InvalidModel,
           "the block size {} must divide the height {} and the width {}", block, shape[1],
@@ -235,8 +236,37 @@ TensorId space_to_depth(GraphBuilder& builder, TensorId image, int64_t block) {
   const int64_t width = shape[2] / block;
   const int64_t channels = checked_multiply(checked_multiply(block, block), shape[3]);
   image = builder.reshape(image, {shape[0], height, block, width, block, shape[3]});
-  image = builder.transpose(image, {0, 1, 3, 2, 4, 5});
+  image = builder.transpose(
+      image, channel_first ? std::vector{0, 1, 3, 5, 2, 4} : std::vector{0, 1, 3, 2, 4, 5});
   return builder.reshape(image, {shape[0], height, width, channels});
+}
+
+TensorId quantized_affine(GraphBuilder& builder, TensorId input, const std::vector<double>& factors,
+                          const std::vector<double>& offsets, const Encoding& output) {
+  const Shape shape = builder.shape(input);
+  const int64_t channels = std::ssize(factors);
+  const double step = builder.tensor(input).quantization.scale();
+  Quantization scales{.zero_points = std::vector<int32_t>(channels), .axis = 0};
+  std::vector<int64_t> weights;
+  std::vector<int64_t> bias;
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    const double factor = factors[channel];
+    const double size = factor == 0 ? output.quantization.scale() / step : std::abs(factor);
+    const float scale = scales.scales.emplace_back(size / INT8_MAX);
+    const double sum = std::round(offsets[channel] / (step * scale));
+    if (!std::isnormal(scale) || !(std::abs(sum) < 0x1p30)) return kAbsent;
+    weights.push_back(factor == 0 ? 0 : std::copysign(INT8_MAX, factor));
+    bias.push_back(sum);
+  }
+  if (shape.rank() != 4)
+    input = builder.reshape(input, {1, 1, shape.elements() / channels, channels});
+  const TensorId result = builder.add(
+      format::ConvolutionT{
+          .stride = {1, 1}, .dilation = {1, 1}, .groups = static_cast<int32_t>(channels)},
+      {input, add_integers(builder, {channels, 1, 1, 1}, {kInt8, std::move(scales)}, weights),
+       add_integers(builder, {channels}, {kInt32}, bias)},
+      output, format::Rounding::Even);
+  return builder.reshape(result, shape);
 }
 
 TensorId transposed_convolution(GraphBuilder& builder, const TransposedConvolution& attributes,

@@ -26,7 +26,14 @@ TensorId tile(GraphBuilder& builder, TensorId input, const std::vector<int64_t>&
 // [channel][row in block][column in block].
 TensorId depth_to_space(GraphBuilder& builder, TensorId image, int64_t block,
                         bool channel_first = false);
-TensorId space_to_depth(GraphBuilder& builder, TensorId image, int64_t block);
+TensorId space_to_depth(GraphBuilder& builder, TensorId image, int64_t block,
+                        bool channel_first = false);
+
+// x * factor + offset for each channel of a quantised 8-bit tensor, whose last axis they are, as a
+// depthwise Convolution that rounds to even. Offsets are kept to 1/254 of an input step. Returns
+// kAbsent where they or the factors are out of its range.
+TensorId quantized_affine(GraphBuilder& builder, TensorId input, const std::vector<double>& factors,
+                          const std::vector<double>& offsets, const Encoding& output);
 
 // Input row y and kernel row k add to output row y * stride + k * dilation - crop; columns alike.
 struct TransposedConvolution {

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <span>
+#include <string_view>
+#include <vector>
 
 #include "userspace/compiler/compile.h"
 
@@ -17,5 +19,9 @@ Program import_onnx(const Bytes& file, const CompileOptions& options);
 
 // As read_interface().
 Program read_onnx_interface(const Bytes& file, const CompileOptions& options);
+
+// The operators that the importer takes, in alphabetical order. Those outside the standard domain
+// start with theirs.
+std::vector<std::string_view> onnx_operator_names();
 
 }  // namespace npu

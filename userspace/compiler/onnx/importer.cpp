@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: MIT
+#include "userspace/compiler/onnx/importer.h"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.h"
+#include "firmware/program/limits.h"
+#include "userspace/compiler/onnx/call.h"
+#include "userspace/compiler/onnx/interface.h"
+#include "userspace/compiler/onnx/quantization.h"
+#include "userspace/compiler/refusals.h"
+
+namespace npu {
+namespace onnx {
+namespace {
+
+constexpr int64_t kOldestOpset = 7;
+constexpr int64_t kNewestOpset = 29;
+
+const std::map<std::string_view, OperatorImporter>& importers() {
+  static const auto by_name = [] {
+    std::map<std::string_view, OperatorImporter> all;
+    for (const std::span family :
+         {elementwise_operators(), shape_operators(), movement_operators(), reduction_operators(),
+          window_operators(), product_operators(), resize_operators(), recurrent_operators(),
+          quantized_operators()}) {
+      for (const OperatorImporter& importer : family) all.emplace(importer.name, importer);
+    }
+    return all;
+  }();
+  return by_name;
+}
+
+ModelMessage decode(const Bytes& file) {
+  const std::span text = file.as<char>();
+  return decode_model({text.data(), text.size()});
+}
+
+// Only the names of ports have to be whole.
+std::string label(std::string_view name) {
+  return std::string(name.substr(0, 1024));
+}
+
+class Importer {
+ public:
+  Importer(const Bytes& file, const CompileOptions& options)
+      : model_(decode(file)), interface_(model_, options), graph_(model_, file, options) {}
+
+  Program import() && {
+    require(model_.opset >= kOldestOpset && model_.opset <= kNewestOpset, Code::Unsupported,
+            "the model's opset must be {} to {}, but is {}; convert it with onnx.version_converter",
+            kOldestOpset, kNewestOpset, model_.opset);
+    for (const Interface::Declaration& input : interface_.inputs()) require_supported(input);
+    interface_.require_fixed_inputs();
+    // Constant nodes come first, since they may hold an input's scale.
+    const std::vector<const NodeMessage*>& nodes = graph_.nodes();
+    size_t next = 0;
+    while (next < nodes.size() && nodes[next]->inputs.empty()) add_or_refuse(*nodes[next++]);
+    for (const Interface::Declaration& input : interface_.inputs()) add_input(input);
+    while (next < nodes.size()) add_or_refuse(*nodes[next++]);
+    refusals_.require_none();
+    for (const ValueMessage& output : model_.outputs) add_output(output);
+    return std::move(graph_.builder).finish();
+  }
+
+ private:
+  static void require_supported(const Interface::Declaration& input) {
+    try {
+      supported_type(input.element_type);
+    } catch (const Failure& failure) {
+      fail(failure.code(), "input '{}': {}", printable(input.port.name), failure.what());
+    }
+  }
+
+  void add_input(const Interface::Declaration& input) {
+    const std::string& name = input.port.name;
+    Graph::Entry& entry = graph_.entry(name);
+    require(!entry.value && !entry.producer, Code::InvalidModel, "'{}' is defined twice",
+            printable(name));
+    const DataType type = supported_type(input.element_type);
+    graph_.builder.set_source(label(name), "input");
+    entry.value = graph_.value_of(graph_.builder.add_input(
+        input.port, input.shape, {type, quantization_as_read(graph_, name, type)}));
+  }
+
+  void add_output(const ValueMessage& output) {
+    GraphBuilder& builder = graph_.builder;
+    const Value value = graph_.find(output.name);
+    require(static_cast<bool>(value), Code::InvalidModel, "nothing computes the output '{}'",
+            printable(output.name));
+    builder.set_source(label(output.name), "output");
+    Port port = interface_.declare(output).port;
+    port.tensor = value.is_float() ? graph_.plain(value) : value.tensor;
+    if (value.type == kFloat16)
+      port.tensor = builder.add(format::CastT{}, {port.tensor}, {kFloat16});
+    if (std::ssize(port.dimension_names) != builder.shape(port.tensor).rank()) {
+      port.dimension_names.clear();
+    }
+    builder.add_output(std::move(port));
+  }
+
+  void add_or_refuse(const NodeMessage& node) {
+    const std::string type =
+        node.domain.empty() ? label(node.type) : label(node.domain) + '.' + label(node.type);
+    const std::string_view name =
+        node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+    try {
+      graph_.builder.set_source(label(name), type);
+      if (add_node(node, importer_of(type))) return;
+    } catch (const Failure& failure) {
+      refusals_.add(&node - model_.nodes.data(), name, type, failure);
+    }
+    for (const std::string_view output : node.outputs) add_placeholder(graph_.entry(output));
+  }
+
+  // False if it cannot be checked, for want of what a refused node would have computed.
+  bool add_node(const NodeMessage& node, const OperatorImporter& importer) {
+    std::vector<Value> inputs;
+    for (const std::string_view name : node.inputs) {
+      if (inputs.emplace_back(graph_.find(name)) || name.empty()) continue;
+      require(graph_.entry(name).producer && !refusals_.empty(), Code::InvalidModel,
+              "nothing computes its input '{}'", name);
+      return false;
+    }
+    Call call(graph_, node, std::move(inputs));
+    importer.import(call);
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      if (!call.wants(index)) continue;
+      const Value value = call.outputs[index];
+      require(static_cast<bool>(value), Code::InvalidModel, "the operator has no output {}", index);
+      graph_.entry(node.outputs[index]).value = value;
+      graph_.builder.set_name(value.tensor, label(node.outputs[index]));
+    }
+    return true;
+  }
+
+  // Where the file declares a refused node's result, the nodes after it can still be checked.
+  void add_placeholder(Graph::Entry& entry) {
+    if (!entry.declaration) return;
+    try {
+      const Interface::Declaration declared = interface_.declare(*entry.declaration);
+      const DataType type = supported_type(declared.element_type);
+      if (!declared.has_shape) return;
+      entry.value = graph_.value_of(graph_.builder.add_placeholder(declared.shape, {type}));
+    } catch (const Failure&) {
+      entry.value = {};
+    }
+  }
+
+  ModelMessage model_;
+  Interface interface_;
+  Graph graph_;
+  Refusals refusals_;
+};
+
+}  // namespace
+
+const OperatorImporter& importer_of(std::string_view name) {
+  const auto found = importers().find(name);
+  require(found != importers().end(), Code::Unsupported,
+          "the operator is not supported; docs/operators.md lists those that are");
+  return found->second;
+}
+
+}  // namespace onnx
+
+Program import_onnx(const Bytes& file, const CompileOptions& options) {
+  return onnx::Importer(file, options).import();
+}
+
+Program read_onnx_interface(const Bytes& file, const CompileOptions& options) {
+  const onnx::ModelMessage model = onnx::decode(file);
+  const onnx::Interface interface(model, options);
+  Program program;
+  const auto add = [&](std::vector<Port>& ports, onnx::Interface::Declaration declared) {
+    const DataType opaque{TypeCode::Handle, 64};
+    declared.port.tensor = program.tensors.size();
+    program.tensors.push_back({declared.port.name,
+                               onnx::declared_type(declared.element_type).value_or(opaque),
+                               declared.shape});
+    ports.push_back(std::move(declared.port));
+  };
+  for (const auto& input : interface.inputs()) add(program.inputs, input);
+  for (const auto& output : model.outputs) add(program.outputs, interface.declare(output));
+  return program;
+}
+
+std::vector<std::string_view> onnx_operator_names() {
+  std::vector<std::string_view> names;
+  for (const auto& [name, importer] : onnx::importers()) names.push_back(name);
+  return names;
+}
+
+}  // namespace npu

@@ -1,0 +1,33 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "userspace/compiler/graph_builder.h"
+#include "userspace/compiler/onnx/messages.h"
+
+namespace npu::onnx {
+
+// The type of one of TensorProto's codes, if it has one.
+std::optional<DataType> declared_type(int64_t code);
+// Fails for a type that the device does not compute with.
+DataType supported_type(int64_t code);
+
+// Makes constants of the tensors in a model and in its external data files.
+class Initializers {
+ public:
+  Initializers(Bytes file, std::string folder)
+      : file_(std::move(file)), folder_(std::move(folder)) {}
+
+  TensorId add(GraphBuilder& builder, std::string_view encoded);
+
+ private:
+  Bytes external_elements(const TensorMessage& tensor, int64_t bytes);
+
+  Bytes file_;
+  std::string folder_;
+  std::map<std::string_view, Bytes> external_files_;
+};
+
+}  // namespace npu::onnx
