@@ -97,7 +97,7 @@ void Interface::require_fixed_inputs() const {
       if (input.shape[axis] >= 0) continue;
       lines += fmt::format(
           "{0}axis {1} of input '{2}' is the symbolic dimension '{3}'; give it a value with the "
-          "dimensions option (--dimension {3}=VALUE)",
+          "dimensions option (--dim {3}=VALUE)",
           lines.empty() ? "" : "\n", axis, input_name, printable(input.port.dimension_names[axis]));
     }
   }
