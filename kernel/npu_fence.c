@@ -64,6 +64,25 @@ struct dma_fence *npu_fence_create(u64 context, u64 sequence)
 	return npu_fence_alloc(context, sequence, &job_class);
 }
 
+/* Takes our spent fences off an idle buffer, where they would keep the module loaded. */
+void npu_fence_withdraw(struct dma_resv *reservation)
+{
+	struct dma_fence *stub = dma_fence_get_stub();
+	struct dma_resv_iter cursor;
+	struct dma_fence *fence;
+
+	dma_resv_lock(reservation, NULL);
+	if (dma_resv_test_signaled(reservation, DMA_RESV_USAGE_BOOKKEEP)) {
+		dma_resv_for_each_fence(&cursor, reservation, DMA_RESV_USAGE_READ, fence) {
+			if (fence->ops == &npu_fence_ops)
+				dma_resv_replace_fences(reservation, fence->context, stub,
+							DMA_RESV_USAGE_BOOKKEEP);
+		}
+	}
+	dma_resv_unlock(reservation);
+	dma_fence_put(stub);
+}
+
 /* Takes its own reference. Only before npu_gate_arm(). */
 int npu_gate_add(struct npu_gate *gate, struct dma_fence *fence, bool must_succeed)
 {

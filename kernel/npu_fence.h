@@ -3,6 +3,7 @@
 #define NPU_FENCE_H
 
 #include <linux/dma-fence.h>
+#include <linux/dma-resv.h>
 
 /** struct npu_dependency - A fence that a job waits for. */
 struct npu_dependency {
@@ -36,6 +37,7 @@ struct npu_gate {
 };
 
 struct dma_fence *npu_fence_create(u64 context, u64 sequence);
+void npu_fence_withdraw(struct dma_resv *reservation);
 
 int npu_gate_add(struct npu_gate *gate, struct dma_fence *fence, bool must_succeed);
 int npu_gate_arm(struct npu_gate *gate);

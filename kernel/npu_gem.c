@@ -2,12 +2,14 @@
 /* Buffers. A buffer is in a client's address space while the client has a handle for it. */
 
 #include <linux/dma-buf.h>
+#include <linux/kmemleak.h>
 #include <linux/mm.h>
 
 #include <drm/drm_file.h>
 #include <drm/drm_prime.h>
 
 #include "npu_client.h"
+#include "npu_fence.h"
 #include "npu_gem.h"
 #include "npu_vm.h"
 
@@ -88,9 +90,28 @@ static void npu_gem_close(struct drm_gem_object *object, struct drm_file *file)
 	npu_mapping_put(mapping);
 }
 
+static void npu_bo_leak_memory(struct npu_bo *bo)
+{
+	struct dma_buf_attachment *attachment = bo->shmem.base.import_attach;
+
+	if (attachment) {
+		get_dma_buf(attachment->dmabuf);
+		kmemleak_not_leak(attachment->dmabuf);
+		return;
+	}
+
+	for (size_t i = 0; i < bo->dma.size >> PAGE_SHIFT; i++)
+		get_page(bo->shmem.pages[i]);
+}
+
 static void npu_gem_free(struct drm_gem_object *object)
 {
 	struct npu_bo *bo = to_npu_bo(object);
+
+	if (bo->abandoned)
+		npu_bo_leak_memory(bo);
+	if (object->import_attach)
+		npu_fence_withdraw(object->resv);
 
 	npu_dma_unmap(to_npu_device(object->dev), &bo->dma);
 	if (bo->pinned)

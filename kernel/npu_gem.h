@@ -17,6 +17,8 @@ struct npu_bo {
 	struct npu_dma dma;
 	/** @pinned: Whether the driver holds a pin on its own pages. */
 	bool pinned;
+	/** @abandoned: A device that could not be stopped may still use the memory. */
+	bool abandoned;
 	/** @lock: Guards @mappings. */
 	struct mutex lock;
 	/** @mappings: A &struct npu_mapping for each client that has a handle. */

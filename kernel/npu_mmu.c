@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The page tables of the device contract. Level 0 is the root. */
 
+#include <linux/mm.h>
 #include <linux/slab.h>
 
 #include <drm/drm_drv.h>
@@ -151,6 +152,8 @@ void npu_mmu_fini(struct npu_mmu *mmu)
 	unsigned long key;
 
 	xa_for_each(&mmu->tables, key, table) {
+		if (mmu->abandoned)
+			get_page(virt_to_page(table->words));
 		npu_dma_page_fini(mmu->npu, table);
 		kfree(table);
 	}

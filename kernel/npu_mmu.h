@@ -15,6 +15,8 @@ struct npu_mmu {
 	struct xarray tables;
 	/** @root: Bus address of the root table. */
 	u64 root;
+	/** @abandoned: A device that could not be stopped may still walk the tables. */
+	bool abandoned;
 };
 
 int npu_mmu_init(struct npu_mmu *mmu, struct npu_device *npu);

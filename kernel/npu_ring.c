@@ -258,7 +258,7 @@ void npu_rings_recall(struct npu_device *npu, enum npu_reset_reason reason)
 	npu_rings_forget(npu);
 }
 
-/* Pins for ever all that the rings name, because the device cannot be stopped. */
+/* Gives up for ever all memory that the rings name, because the device cannot be stopped. */
 void npu_rings_abandon(struct npu_device *npu)
 {
 	unsigned int ring;

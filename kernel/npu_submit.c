@@ -281,7 +281,8 @@ static int npu_submit_read_syncs(struct npu_submit *submit, struct npu_job *job,
 	return err;
 }
 
-static int npu_submit_read_job(struct npu_submit *submit, const struct drm_npu_array *array)
+static noinline_for_stack int npu_submit_read_job(struct npu_submit *submit,
+						  const struct drm_npu_array *array)
 {
 	struct npu_client *client = submit->queue->client;
 	struct drm_npu_job args;

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Device address spaces, and the mappings through which jobs hold their buffers. */
 
-#include <linux/kmemleak.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
@@ -148,9 +147,9 @@ void npu_mapping_put_atomic(struct npu_mapping *mapping)
 	kref_put(&mapping->references, npu_mapping_release_later);
 }
 
-/* Keeps the buffer and the page tables for ever, because a device may still use them. */
+/* The memory of the buffer and of the page tables is never freed: a device may still use it. */
 void npu_mapping_abandon(struct npu_mapping *mapping)
 {
-	kref_get(&mapping->references);
-	kmemleak_not_leak(mapping);
+	WRITE_ONCE(mapping->bo->abandoned, true);
+	WRITE_ONCE(mapping->vm->mmu.abandoned, true);
 }
