@@ -35,7 +35,8 @@ std::shared_ptr<Device> Device::open(const char* name) {
 }
 
 Target Device::target(uint32_t threads) const {
-  const uint32_t used = threads == 0 ? std::max(info_.cores / 2, 1U) : std::min(threads, info_.cores);
+  const uint32_t used =
+      threads == 0 ? std::max(info_.cores / 2, 1U) : std::min(threads, info_.cores);
   return {parse_isa(info_.isa), static_cast<int>(used)};
 }
 

@@ -19,7 +19,7 @@ namespace npu::runtime {
 namespace {
 
 // As the driver's, so that what works here also works there.
-constexpr uint32_t kQueueDepth = 32;
+constexpr uint32_t kQueueDepth = 256;
 constexpr int64_t kDefaultTimeoutNs = 10'000'000'000;
 constexpr int64_t kMaxTimeoutNs = 60'000'000'000;
 
