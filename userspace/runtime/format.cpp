@@ -18,12 +18,11 @@ bool is_called(const char* name, const char* word) {
 }
 
 Layout blocked_layout(int rank, std::string_view axes, uint32_t block) {
+  std::string others(axes);
+  std::erase_if(others, [](char axis) { return axis == 'N' || axis == 'C'; });
+  // Letters must keep the two numbers apart; those that the tensor lacks are passed over.
   const std::string count = std::to_string(block);
-  std::string name = "NC" + count;
-  for (const char axis : axes) {
-    if (axis != 'N' && axis != 'C') name += axis;
-  }
-  return parse_layout(name + count, rank, axes);
+  return parse_layout("NC" + count + (others.empty() ? "HW" : others) + count, rank, axes);
 }
 
 Layout named_layout(const npu_format& format, DataType type, const Shape& shape,
