@@ -19,7 +19,8 @@ void FairQueue::add(Entry& entry, const Claim& claim) {
   entry.claim_ = claim;
   entry.started_ = false;
   const Level& level = level_of(entry);
-  entry.usage_ = std::max(same_stream ? entry.usage_ : 0, level.clock);
+  // A stream keeps what it is owed for waiting, up to a slice, or short jobs would lose out.
+  entry.usage_ = same_stream ? std::max(entry.usage_, level.clock - kSliceNs) : level.clock;
   for (const Entry* other = level.first; other != nullptr; other = other->next_) {
     if (other->claim_.client == claim.client) entry.usage_ = other->usage_;
   }
