@@ -13,7 +13,7 @@ enum class Priority : uint8_t { Low, Normal, High };
 // allocates.
 //
 // Busy priorities share the device 1 : 15 : 240. The clients of a priority get equal shares of its
-// time, and a client's jobs take turns. Time left unused is not saved up.
+// time, and a client's jobs take turns. At most a slice of unused time is saved up.
 class FairQueue {
  public:
   static constexpr int64_t kSliceNs = 500'000;

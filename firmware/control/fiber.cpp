@@ -23,7 +23,7 @@ extern "C" {
 namespace npu {
 namespace {
 
-constexpr size_t kGuardBytes = 256 << 10;
+constexpr size_t kGuardBytes = 128 << 10;
 
 // makecontext() cannot pass a pointer.
 thread_local Fiber* resumed_fiber = nullptr;

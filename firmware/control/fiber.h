@@ -14,7 +14,7 @@ namespace npu {
 // commands therefore never waits for the host's scheduler.
 class Fiber {
  public:
-  static constexpr size_t kStackBytes = 2 << 20;
+  static constexpr size_t kStackBytes = 1 << 20;
 
   // `body` must not throw. When it returns the fiber suspends, and the next resume() calls it anew.
   explicit Fiber(std::function<void()> body);

@@ -2,6 +2,7 @@
 #include "firmware/host/worker_process.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -18,8 +19,9 @@
 namespace npu {
 namespace {
 
-// Beyond device memory: stacks, and the heap while programs are checked and planned.
-constexpr uint64_t kWorkingBytes = uint64_t{2} << 30;
+// For checking and planning programs.
+constexpr uint64_t kHeapBytes = uint64_t{1} << 30;
+constexpr size_t kThreadStackBytes = 256 << 10;
 
 static_assert(NPU_WORK_OFFSET + sizeof(npu_work) <= NPU_SHARED_SIZE);
 
@@ -43,6 +45,21 @@ Mapping map_shared(const UniqueFd& file, uint64_t offset, uint64_t size) {
   return {size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), static_cast<int64_t>(offset)};
 }
 
+// Stacks count in full towards the limit, however little of them is used.
+void use_small_thread_stacks() {
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  ::pthread_attr_setstacksize(&attributes, kThreadStackBytes);
+  ::pthread_setattr_default_np(&attributes);
+  ::pthread_attr_destroy(&attributes);
+}
+
+uint64_t memory_limit(const DeviceDescription& device) {
+  const uint64_t threads = uint64_t{NPU_PROGRAM_SLOTS} * (device.cores - 1);
+  return ProgramTable::memory_limit(device) + kHeapBytes + NPU_RING_COUNT * Fiber::kStackBytes +
+         threads * kThreadStackBytes;
+}
+
 [[noreturn]] void serve(const Wiring& wiring, const WorkerSettings& settings, uint32_t generation) {
   const Mapping work = map_shared(wiring.shared_memory, NPU_WORK_OFFSET, sizeof(npu_work));
   std::vector<Mapping> memory;
@@ -53,7 +70,8 @@ Mapping map_shared(const UniqueFd& file, uint64_t offset, uint64_t size) {
   }
   const int doorbell = wiring.doorbells[NPU_DOORBELL_WORKER].get();
   const int interrupt = wiring.interrupt.get();
-  enter_sandbox(doorbell, interrupt, ProgramTable::memory_limit(settings.device) + kWorkingBytes);
+  use_small_thread_stacks();
+  enter_sandbox(doorbell, interrupt, memory_limit(settings.device));
 
   EventTransport transport(doorbell, interrupt);
   Worker worker(*reinterpret_cast<npu_work*>(work.data()), bus, settings.device, transport);
