@@ -14,15 +14,15 @@ namespace npu::integer_lstm {
 inline constexpr size_t kGates = 4;
 enum Gate : size_t { kInputGate, kForgetGate, kCellGate, kOutputGate };
 
-// Each of the first five groups has one tensor for each gate, in order.
+// The five groups after the sequences have one tensor for each gate, in order.
 enum Input : size_t {
+  kSequences,                                  // int8 [B,T,K]
   kInputWeights,                               // int8 [U,K]
   kRecurrentWeights = kInputWeights + kGates,  // int8 [U,P]
   kBiases = kRecurrentWeights + kGates,        // int32 [U]
   kPeepholes = kBiases + kGates,               // int16 [U], optional; never for the cell gate
   kNormScales = kPeepholes + kGates,           // int16 [U], optional
-  kSequences = kNormScales + kGates,           // int8 [B,T,K]
-  kProjection,                                 // int8 [P,U], optional
+  kProjection = kNormScales + kGates,          // int8 [P,U], optional
   kProjectionBias,                             // int32 [P], optional
   kInputCount,
 };

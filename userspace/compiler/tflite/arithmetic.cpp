@@ -197,6 +197,7 @@ Results cast(const SourceNode& node) {
 
 // Here, unlike elsewhere, the quantisation of an int32 tensor counts.
 Results convert(const SourceNode& node) {
+  if (node.type(0) == kFloat16) return cast(node);
   TensorId input = node.input(0);
   Encoding output = node.output();
   if (node.type(0) == kInt32) {

@@ -78,6 +78,7 @@ TensorId SourceNode::relabel(TensorId id, const Encoding& encoding) const {
 TensorId SourceNode::dequantized(TensorId id) const {
   if (id == kAbsent || builder.tensor(id).type == kFloat32) return id;
   const Tensor tensor = builder.tensor(id);
+  if (tensor.type == kFloat16) return builder.add(format::CastT{}, {id}, {kFloat32});
   if (tensor.type == kUInt8 && tensor.quantized() && tensor.constant) {
     // Early converters declared such weights unsigned, though they are signed and symmetric.
     const Encoding symmetric{kInt8, Quantization::per_tensor(tensor.quantization.scale(), 0)};
