@@ -75,4 +75,36 @@ TensorId add_copy(GraphBuilder& builder, const Tensor& constant) {
   return copy;
 }
 
+void Copier::add_input(const Port& port, const Shape& shape) {
+  const Tensor& tensor = source_.tensors[port.tensor];
+  copies_[port.tensor] = builder.add_input(port, shape, {tensor.type, tensor.quantization});
+}
+
+TensorId Copier::copy_of(TensorId tensor) {
+  if (tensor == kAbsent) return kAbsent;
+  if (copies_[tensor] == kAbsent) copies_[tensor] = add_copy(builder, source_.tensors[tensor]);
+  return copies_[tensor];
+}
+
+std::vector<TensorId> Copier::inputs_of(const Node& node) {
+  std::vector<TensorId> inputs = node.operation.inputs;
+  for (TensorId& input : inputs) input = copy_of(input);
+  return inputs;
+}
+
+void Copier::adopt(const Node& node, const std::vector<TensorId>& outputs) {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    copies_[node.output_id(index)] = outputs[index];
+    builder.set_name(outputs[index], node.output(index).name);
+  }
+}
+
+Program Copier::finish() && {
+  for (Port port : source_.outputs) {
+    port.tensor = copy_of(port.tensor);
+    builder.add_output(std::move(port));
+  }
+  return std::move(builder).finish();
+}
+
 }  // namespace npu::passes

@@ -34,4 +34,24 @@ std::vector<TensorId> add_copy(GraphBuilder& builder, const Node& node,
                                std::shared_ptr<const format::OperatorUnion> attributes = {});
 TensorId add_copy(GraphBuilder& builder, const Tensor& constant);
 
+// Builds a program from another, with a copy for each tensor of the source.
+class Copier {
+ public:
+  explicit Copier(const Program& source) : source_(source), copies_(source.tensors.size(), kAbsent) {}
+
+  void add_input(const Port& port, const Shape& shape);
+  // A constant is copied when it is first needed.
+  TensorId copy_of(TensorId tensor);
+  std::vector<TensorId> inputs_of(const Node& node);
+  // These tensors are the copies of the node's outputs.
+  void adopt(const Node& node, const std::vector<TensorId>& outputs);
+  Program finish() &&;
+
+  GraphBuilder builder;
+
+ private:
+  const Program& source_;
+  std::vector<TensorId> copies_;
+};
+
 }  // namespace npu::passes

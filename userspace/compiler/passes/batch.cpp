@@ -23,15 +23,14 @@ class Rebatcher {
       : source_(source),
         old_batch_(old_batch),
         batch_(batch),
-        copies_(source.tensors.size(), kAbsent),
+        copier_(source),
         axes_(source.tensors.size(), kNoBatch) {}
 
   Program rebuild() && {
     for (const Port& port : source_.inputs) {
       const Tensor& tensor = source_.tensors[port.tensor];
       if (tensor.shape.rank() > 0 && tensor.shape[0] == old_batch_) axes_[port.tensor] = 0;
-      const Shape shape = scaled(tensor.shape, axes_[port.tensor]);
-      adopt(port.tensor, builder_.add_input(port, shape, {tensor.type, tensor.quantization}));
+      copier_.add_input(port, scaled(tensor.shape, axes_[port.tensor]));
     }
     for (const Operation& operation : source_.operations) {
       try {
@@ -43,11 +42,7 @@ class Rebatcher {
              old_batch_, batch_, operation.name, operation.source_operator, failure.what());
       }
     }
-    for (Port port : source_.outputs) {
-      port.tensor = copy_of(port.tensor);
-      builder_.add_output(std::move(port));
-    }
-    return std::move(builder_).finish();
+    return std::move(copier_).finish();
   }
 
  private:
@@ -67,19 +62,6 @@ class Rebatcher {
     return {shape.begin(), shape.end()};
   }
 
-  void adopt(TensorId tensor, TensorId copy) {
-    copies_[tensor] = copy;
-    builder_.set_name(copy, source_.tensors[tensor].name);
-  }
-
-  TensorId copy_of(TensorId tensor) {
-    if (tensor == kAbsent) return kAbsent;
-    if (copies_[tensor] == kAbsent) {
-      copies_[tensor] = passes::add_copy(builder_, source_.tensors[tensor]);
-    }
-    return copies_[tensor];
-  }
-
   int axis_of(const Node& node, size_t input) const {
     return node.has_input(input) ? axes_[node.input_id(input)] : kNoBatch;
   }
@@ -93,16 +75,15 @@ class Rebatcher {
 
   void copy(const Node& node) {
     builder_.set_source(node.operation.name, node.operation.source_operator);
-    Draft draft;
-    for (const TensorId input : node.operation.inputs) draft.inputs.push_back(copy_of(input));
+    Draft draft{copier_.inputs_of(node)};
     const int axis = has_batch_from(node, 0) ? follow(node, draft) : kNoBatch;
     const std::vector<TensorId> outputs =
         passes::add_copy(builder_, node, std::move(draft.inputs), std::move(draft.attributes));
     for (size_t index = 0; index < outputs.size(); ++index) {
       require_independent(builder_.shape(outputs[index]) == scaled(node.output(index).shape, axis));
-      adopt(node.output_id(index), outputs[index]);
       axes_[node.output_id(index)] = axis;
     }
+    copier_.adopt(node, outputs);
   }
 
   // These return the outputs' batch axis.
@@ -247,10 +228,9 @@ class Rebatcher {
   const Program& source_;
   int64_t old_batch_;
   int64_t batch_;
-  GraphBuilder builder_;
-  // These are by tensor of the source.
-  std::vector<TensorId> copies_;
-  std::vector<int> axes_;
+  passes::Copier copier_;
+  GraphBuilder& builder_ = copier_.builder;
+  std::vector<int> axes_;  // by tensor of the source
 };
 
 }  // namespace

@@ -11,8 +11,8 @@ namespace npu {
 
 // Each takes and leaves a checked program, in time proportional to its size.
 
-// Cancels transposes, fuses operations and names the axes of the ports. Integer results, and the
-// ports' order, names and shapes, stay as they were.
+// Cancels transposes, fuses operations and names the axes of the ports. The results of integer
+// arithmetic, and the ports' order, names and shapes, stay as they were.
 void optimize(Program& program);
 
 // Makes `batch` the first extent of every input, or says which operation prevents that.
