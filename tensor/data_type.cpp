@@ -86,7 +86,7 @@ std::optional<DataType> parse_as(TypeCode code, std::string_view text) {
   if (text.empty()) return type;
 
   if (code == TypeCode::Float4E2M1Fn) take(text, "_");
-  const bool scalable = take(text, kScalable);
+  const bool scalable = kind.style != Bits::Fixed && take(text, kScalable);
   if (!scalable && !take(text, "x")) return std::nullopt;
   if (!take_number(text, type.lanes) || type.lanes == 0 || !text.empty()) return std::nullopt;
   if (scalable) type.lanes = -type.lanes;

@@ -191,7 +191,7 @@ void print_profile(const Subject& subject, Split& split) {
     const double ideal = subject.ideal_us(index);
     table.add({std::to_string(index), operation.type, result_text(subject.model, operation),
                time_text(time), percent_text(ratio(time, total)), count_text(operation.macs),
-               peak_text(ideal, time), bytes_text(operation.bytes), operation.name});
+               peak_text(ideal, time), bytes_text(operation.bytes), short_name(operation)});
     Sum& sum = by_type[operation.type];
     sum = {sum.count + 1, sum.time + time, sum.ideal + ideal};
   }

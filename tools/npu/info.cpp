@@ -143,7 +143,7 @@ void print_text(const Model& model, const npu_footprint& memory, uint32_t block)
   for (size_t index = 0; index < info.operator_count; ++index) {
     const npu_operator& operation = model.operator_at(index);
     table.add({std::to_string(index), operation.type, result_text(model, operation),
-               count_text(operation.macs), bytes_text(operation.bytes), operation.name});
+               count_text(operation.macs), bytes_text(operation.bytes), short_name(operation)});
   }
   table.print();
   print_line();

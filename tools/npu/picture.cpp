@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include "tools/npu/picture.h"
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cmath>
 #include <cstring>
 #include <memory>
+#include <numeric>
 
 #include <libexif/exif-data.h>
 #include <stb_image.h>
-#include <stb_image_resize.h>
 
 #include "base/error.h"
 #include "tools/npu/array.h"
@@ -19,6 +20,7 @@ namespace npu::command {
 namespace {
 
 constexpr int64_t kMostPixels = int64_t{1} << 28;
+constexpr int64_t kLongestSide = 65535;
 constexpr std::string_view kPngMagic = "\x89PNG\r\n\x1a\n";
 constexpr std::string_view kJpegMagic = "\xff\xd8\xff";
 constexpr std::string_view kBmpMagic = "BM";
@@ -90,8 +92,10 @@ Picture decode(std::string_view file, const std::string& path, int channels) {
   int height = 0;
   stbi_info_from_memory(unsigned_bytes(file), static_cast<int>(file.size()), &width, &height,
                         nullptr);
-  require(std::abs(int64_t{width} * height) <= kMostPixels, Code::LimitExceeded,
-          "{} is {}x{}, and the limit is {} pixels", path, width, height, kMostPixels);
+  const int64_t longest = std::max<int64_t>(width, std::abs(int64_t{height}));
+  require(longest <= kLongestSide && std::abs(int64_t{width} * height) <= kMostPixels,
+          Code::LimitExceeded, "{} is {}x{}, and the limits are {} pixels a side and {} in all",
+          path, width, height, kLongestSide, kMostPixels);
 
   Reader reader{file};
   const stbi_io_callbacks callbacks{Reader::read, Reader::skip, Reader::at_end};
@@ -100,6 +104,7 @@ Picture decode(std::string_view file, const std::string& path, int channels) {
       stbi_image_free);
   require(!reader.ran_out, Code::InvalidArgument, "{} is truncated", path);
   if (!decoded) fail(Code::InvalidArgument, "cannot decode {}: {}", path, stbi_failure_reason());
+  require(width > 0 && height > 0, Code::InvalidArgument, "{} has no pixels", path);
 
   Picture picture(width, height, channels);
   const uint8_t* source = decoded.get();
@@ -112,15 +117,37 @@ Picture decode(std::string_view file, const std::string& path, int channels) {
   return picture;
 }
 
-Picture resized(Picture picture, int width, int height) {
-  if (picture.width == width && picture.height == height) return picture;
-  Picture result(width, height, picture.channels);
-  const int done = stbir_resize_uint8_generic(
-      picture.pixels.data(), picture.width, picture.height, 0, result.pixels.data(), width, height,
-      0, picture.channels, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP, STBIR_FILTER_TRIANGLE,
-      STBIR_COLORSPACE_LINEAR, nullptr);
-  require(done != 0, Code::OutOfMemory, "cannot resize the picture to {}x{}", width, height);
+// Resamples each row with a triangle filter, widened when shrinking, and gives the rows as columns.
+// stb's own resizer is not used because it aborts for some pairs of sizes.
+Picture resampled_and_transposed(Picture source, int width) {
+  Picture result(source.height, width, source.channels);
+  const double step = static_cast<double>(source.width) / width;
+  const double reach = std::max(step, 1.0);
+  std::vector<double> weights;
+  for (int x = 0; x < width; ++x) {
+    const double centre = (x + 0.5) * step - 0.5;
+    const int first = std::max(static_cast<int>(std::ceil(centre - reach)), 0);
+    weights.clear();
+    for (int tap = first; tap < source.width && tap < centre + reach; ++tap) {
+      weights.push_back(1 - std::abs(tap - centre) / reach);
+    }
+    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
+    for (int y = 0; y < source.height; ++y) {
+      for (int channel = 0; channel < source.channels; ++channel) {
+        const uint8_t* taps = source.at(first, y) + channel;
+        double sum = 0;
+        for (size_t tap = 0; tap < weights.size(); ++tap) {
+          sum += weights[tap] * taps[tap * source.channels];
+        }
+        result.at(y, x)[channel] = std::lround(sum / total);
+      }
+    }
+  }
   return result;
+}
+
+Picture resized(Picture picture, int width, int height) {
+  return resampled_and_transposed(resampled_and_transposed(std::move(picture), width), height);
 }
 
 Picture upright(Picture stored, int orientation, int width, int height) {

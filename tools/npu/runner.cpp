@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "tools/npu/terminal.h"
 
 namespace npu::command {
@@ -79,6 +80,12 @@ std::string result_text(const Model& model, const npu_operator& operation) {
     results.push_back(describe(model.tensor(id)));
   }
   return join(results, " ");
+}
+
+std::string short_name(const npu_operator& operation) {
+  constexpr size_t kLongest = 48;
+  const std::string name = printable(operation.name);
+  return name.size() <= kLongest ? name : fmt::format("{:.{}}...", name, kLongest - 3);
 }
 
 Json operator_json(const Model& model, size_t index) {

@@ -37,6 +37,8 @@ Json device_json(const Device& device);
 
 // The types and shapes of an operator's outputs.
 std::string result_text(const Model& model, const npu_operator& operation);
+// Fused nodes can have names that fill several lines; JSON has the whole name.
+std::string short_name(const npu_operator& operation);
 Json operator_json(const Model& model, size_t index);
 
 // One result of one operator.

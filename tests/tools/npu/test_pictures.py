@@ -58,13 +58,12 @@ def test_exif_turns_a_picture_upright(npu, tmp_path, name, orientation):
     np.testing.assert_allclose(values, ImageOps.exif_transpose(Image.open(tmp_path / name)), atol=2)
 
 
-@pytest.mark.parametrize("size", [(61, 37), (5, 4)])
+@pytest.mark.parametrize("size", [(61, 37), (5, 4), (11, 8), (1, 1), (9, 300)])
 def test_resizing_is_bilinear_with_antialiasing(npu, tmp_path, size):
     noise(*size).save(tmp_path / "a.png")
     values, _ = seen(npu, small_models.echo(tmp_path), tmp_path / "a.png", "--pixels", "0..255")
     expected = np.asarray(noise(*size).resize((8, 6), Image.Resampling.BILINEAR))
-    # Pillow shortens the filter at the edges, where we repeat the last pixel.
-    np.testing.assert_allclose(values[1:-1, 1:-1], expected[1:-1, 1:-1], atol=1)
+    np.testing.assert_allclose(values, expected, atol=1)
 
 
 @pytest.mark.parametrize(

@@ -116,10 +116,8 @@ def test_bench_reports_consistent_times(npu):
     times = [report[f"{key}_us"] for key in ["min", "median", "p90", "p99", "max"]]
     assert times == sorted(times) and times[0] > 0
     assert report["runs_per_second"] == pytest.approx(1e6 / report["mean_us"])
-    assert (
-        min(report[key] for key in ["load_us", "first_run_us", "compute_us"]) > 0
+    assert min(report[key] for key in ["load_us", "first_run_us", "compute_us"]) > 0
     assert report["share_of_peak"] > 0
-    )
     assert "of peak" in npu("bench", DIGITS, "--seconds", 0.01).stdout
 
 
