@@ -3,6 +3,8 @@
 #include <flatbuffers/flexbuffers.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 #include <numeric>
 
 #include "userspace/compiler/compositions.h"
@@ -43,6 +45,13 @@ Rounding convolution_rounding(const SourceNode& node) {
 
 Pair extents_of(const Shape& image) {
   return {static_cast<int32_t>(image[1]), static_cast<int32_t>(image[2])};
+}
+
+Pair output_size(int64_t height, int64_t width) {
+  require(std::min(height, width) > 0 && std::max(height, width) <= INT32_MAX, Code::InvalidModel,
+          "the output's height and width must be positive 32-bit numbers, but are {} and {}",
+          height, width);
+  return {static_cast<int32_t>(height), static_cast<int32_t>(width)};
 }
 
 format::Border padding_of(schema::Padding padding, const Shape& image, Pair window, Pair stride,
@@ -92,21 +101,39 @@ Results depthwise_convolution(const SourceNode& node) {
 Results transposed(const SourceNode& node) {
   const auto& options = node.options<schema::TransposedConvolutionOptions>();
   const std::vector<int64_t> size = node.integers(0, "the output's shape", 4);
-  for (const int64_t extent : {size[1], size[2]}) {
-    require(extent > 0 && extent <= INT32_MAX, Code::InvalidModel,
-            "the output's height and width must be positive 32-bit numbers, but one is {}", extent);
-  }
+  const Pair extents = output_size(size[1], size[2]);
   const Operands operands = harmonize(
       node, {node.input(2), weights_of(node, 4), node.optional_input(3)}, options.bias_type());
   const Pair stride(options.stride_height(), options.stride_width());
   // What the forward convolution would pad, this one crops.
-  const format::Border crop =
-      padding_of(options.padding(), Shape(size), extents_of(node.shape(1)), stride, {1, 1});
+  const format::Border crop = padding_of(options.padding(), {1, size[1], size[2], 1},
+                                         extents_of(node.shape(1)), stride, {1, 1});
   return transposed_convolution(
-      node.builder,
-      {.stride = stride, .crop = {crop.top(), crop.left()}, .size = extents_of(Shape(size))},
+      node.builder, {.stride = stride, .crop = {crop.top(), crop.left()}, .size = extents},
       operands.input, operands.weights, operands.bias, node.output(), convolution_rounding(node),
       clamp_of(options.activation()));
+}
+
+// MediaPipe's form. Its options are a padding, where 1 is SAME, and the strides across and down.
+Results transposed_with_bias(const SourceNode& node) {
+  const auto stored = elements_of(node.source.custom_options());
+  std::array<int32_t, 3> options{};
+  require(stored.size() >= sizeof options, Code::InvalidModel,
+          "the node's options must have {} bytes, but have {}", sizeof options, stored.size());
+  std::memcpy(options.data(), stored.data(), sizeof options);
+  const Pair stride(options[2], options[1]);
+  const Shape image = node.shape(0, 4);
+  const Pair window = extents_of(node.shape(1, 4));
+  const format::Border crop =
+      options[0] == 1 ? same_padding(image, window, stride, {1, 1}) : format::Border{};
+  const int64_t height =
+      (image[1] - 1) * stride.height() + window.height() - crop.top() - crop.bottom();
+  const int64_t width =
+      (image[2] - 1) * stride.width() + window.width() - crop.left() - crop.right();
+  return transposed_convolution(
+      node.builder,
+      {.stride = stride, .crop = {crop.top(), crop.left()}, .size = output_size(height, width)},
+      node.input(0), node.input(1), node.input(2), node.output());
 }
 
 Results fully_connected(const SourceNode& node) {
@@ -178,9 +205,7 @@ Results resize(const SourceNode& node) {
   require(!options.align_corners() || !options.half_pixel(), Code::InvalidModel,
           "at most one of align_corners and half_pixel_centers may be set, but both are");
   const std::vector<int64_t> size = node.integers(1, "the size", 2);
-  require(std::in_range<int32_t>(size[0]) && std::in_range<int32_t>(size[1]), Code::LimitExceeded,
-          "the size must fit 32 bits, but is {} x {}", size[0], size[1]);
-  format::ResizeT attributes{.kind = kind, .size = extents_of({1, size[0], size[1]})};
+  format::ResizeT attributes{.kind = kind, .size = output_size(size[0], size[1])};
   if (options.align_corners() || options.half_pixel()) {
     attributes.coordinates =
         options.half_pixel() ? format::Coordinates::HalfPixel : format::Coordinates::AlignCorners;
@@ -261,6 +286,7 @@ constexpr Converter kConverters[] = {
     {"RESIZE_NEAREST_NEIGHBOR", resize<format::ResizeKind::Nearest, schema::NearestOptions>},
     {"SOFTMAX", softmax},
     {"TRANSPOSE_CONV", transposed},
+    {"Convolution2DTransposeBias", transposed_with_bias, true},
     {"TFLite_Detection_PostProcess", detect_boxes, true},
 };
 

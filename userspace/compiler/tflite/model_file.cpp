@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <iterator>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -165,9 +165,12 @@ Quantization ModelFile::declared_quantization(int32_t index) const {
   require(declared->scheme() == 0, Code::Unsupported,
           "tensor {} has a block or custom quantisation, not one per tensor or per axis", index);
   const auto scales = elements_of(declared->scales());
-  if (scales.empty() || (scales.size() == 1 && scales[0] == 0)) return {};
+  if (scales.empty()) return {};
 
+  // A scale of 0 means "none" in old uint8 models, and elsewhere that calibration saw only zeros.
+  if (tensor(index).type() == schema::TensorType::UINT8 && scales[0] == 0) return {};
   Quantization result{{scales.begin(), scales.end()}};
+  std::ranges::replace(result.scales, 0.F, std::numeric_limits<float>::denorm_min());
   const uint32_t zero_points = count_of(declared->zero_points());
   require(zero_points == 1 || zero_points == scales.size(), Code::InvalidModel,
           "tensor {} has {} scales but {} zero points", index, scales.size(), zero_points);

@@ -66,6 +66,15 @@ def test_int16_sums_with_power_of_two_scales(name):
         graph.check()
 
 
+def test_a_tensor_of_zeros_may_have_the_scale_zero():
+    graph = Graph()
+    zeros = Value("int16", 0.0)
+    state = graph.add("FILL", [graph.integers([2, 8]), graph.constant(zeros, (), 0)], zeros)
+    source = graph.input("int16", (2, 8))
+    graph.add("ADD", [graph.add("MUL", [source, state], "int16", "Mul"), source], "int16", "Add")
+    graph.check()
+
+
 @every("name", COMPARISONS)
 @every("dtype", [*BYTES, "float32", *WIDE])
 def test_comparison(name, dtype):

@@ -52,6 +52,31 @@ def test_transposed_convolution(dtype):
         graph.check()
 
 
+def test_mediapipes_transposed_convolution_equals_the_builtin():
+    for seed, (same, window, stride, size) in enumerate(
+        [(1, 2, 2, 12), (1, 3, 1, 6), (2, 3, 2, 13)]
+    ):
+        graph, oracle = Graph(seed), Graph(seed)
+        for each in (graph, oracle):
+            source = each.port("float32", (1, 6, 6, 5))
+            weights, bias = layers.weights_and_bias(each, source, (3, window, window, 5), 0, 5)
+        graph.add("Convolution2DTransposeBias", [source, weights, bias], "float32")
+        options = np.array([same, stride, stride], "int32")
+        graph.main.operators[0].customOptions = options.view("uint8")
+        inputs = [oracle.integers([1, size, size, 3]), weights, source, bias]
+        options = dict(padding=same - 1, strideH=stride, strideW=stride)
+        oracle.add("TRANSPOSE_CONV", inputs, "float32", "TransposeConv", **options)
+        graph.check(oracle=oracle)
+
+
+@every("dtype", NUMBERS)
+def test_weights_may_be_inputs(dtype):
+    for graph in graphs(8):
+        graph.constant = graph.port
+        graph.pick(layers.convolution, layers.depthwise)(graph, layers.image(graph, dtype))
+        graph.check()
+
+
 @every("dtype", NUMBERS)
 def test_fully_connected(dtype):
     for graph in graphs(40):

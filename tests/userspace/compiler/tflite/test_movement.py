@@ -59,6 +59,15 @@ def test_shape_arithmetic_is_folded():
         graph.check()
 
 
+def test_an_empty_slice_joins_a_concatenation():
+    for graph, source, _ in sources(6, 2):
+        rank = len(source.shape)
+        bounds = [graph.integers([0] * rank), graph.integers([0] + [-1] * (rank - 1))]
+        nothing = graph.add("SLICE", [source, *bounds], source)
+        graph.add("CONCATENATION", [nothing, source, nothing], source, "Concatenation")
+        graph.check()
+
+
 def test_transpose():
     for graph, source, _ in sources(40, 1, 5):
         order = graph.random.permutation(len(source.shape))
