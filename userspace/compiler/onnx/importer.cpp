@@ -9,6 +9,7 @@
 #include "userspace/compiler/onnx/call.h"
 #include "userspace/compiler/onnx/interface.h"
 #include "userspace/compiler/onnx/quantization.h"
+#include "userspace/compiler/passes/passes.h"
 #include "userspace/compiler/refusals.h"
 
 namespace npu {
@@ -124,15 +125,33 @@ class Importer {
       return false;
     }
     Call call(graph_, node, std::move(inputs));
+    const TensorId first_new = graph_.builder.program().tensors.size();
     importer.import(call);
+    name_steps(node, first_new);
     for (size_t index = 0; index < node.outputs.size(); ++index) {
       if (!call.wants(index)) continue;
       const Value value = call.outputs[index];
       require(static_cast<bool>(value), Code::InvalidModel, "the operator has no output {}", index);
       graph_.entry(node.outputs[index]).value = value;
-      graph_.builder.set_name(value.tensor, label(node.outputs[index]));
+      if (value.tensor >= first_new) {
+        graph_.builder.set_name(value.tensor, label(node.outputs[index]));
+      }
     }
     return true;
+  }
+
+  // A node's steps are not its result, whatever the node is called; but the one before a closing
+  // transpose is that result in the order in which the device will keep it.
+  void name_steps(const NodeMessage& node, TensorId first_new) {
+    const Program& program = graph_.builder.program();
+    for (TensorId id = first_new; id < std::ssize(program.tensors); ++id) {
+      graph_.builder.set_name(id, {});
+    }
+    if (program.operations.empty()) return;
+    const Operation& last = program.operations.back();
+    if (attributes_if<format::TransposeT>(last) && last.inputs[0] >= first_new) {
+      graph_.builder.set_name(last.inputs[0], rearranged_name(label(node.outputs[0])));
+    }
   }
 
   // Where the file declares a refused node's result, the nodes after it can still be checked.

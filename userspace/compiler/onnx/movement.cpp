@@ -119,6 +119,19 @@ std::vector<TensorId> pad_operands(Call& call) {
   return {call.plain(), value ? call.constant(*value) : builder.reshape(call.plain(2), {})};
 }
 
+// Negative padding crops: the input, and then the other side's padding. The rest is left to add.
+TensorId crop(GraphBuilder& builder, TensorId input, int axis, int64_t& before, int64_t& after) {
+  const int64_t extent = builder.shape(input)[axis];
+  const int64_t size = checked_add(checked_add(extent, before), after);
+  require(size >= 0, Code::InvalidModel, "padding of {} and {} removes more than the extent {}",
+          before, after, extent);
+  const int64_t start = -std::clamp<int64_t>(before, -extent, 0);
+  const int64_t kept = extent - start + std::clamp<int64_t>(after, start - extent, 0);
+  before = std::clamp<int64_t>(before, 0, size - kept);
+  after = size - kept - before;
+  return slice_axis(builder, input, axis, start, kept);
+}
+
 void import_pad(Call& call) {
   using enum format::PadMode;
   constexpr format::PadMode kModes[] = {Constant, Reflect, Edge, Wrap};
@@ -134,18 +147,11 @@ void import_pad(Call& call) {
   std::vector<TensorId> operands =
       pad.mode == Constant ? pad_operands(call) : std::vector{call.stored()};
   for (size_t index = 0; index < count; ++index) {
-    // A negative amount crops.
-    const int axis = axes[index];
-    const int64_t before = amounts[index];
-    const int64_t after = amounts[index + count];
-    const int64_t extent = call.shape()[axis];
-    require(std::min(before, after) >= -extent, Code::InvalidModel,
-            "padding of {} and {} removes more than the extent {}", before, after, extent);
-    pad.before[axis] = std::max<int64_t>(before, 0);
-    pad.after[axis] = std::max<int64_t>(after, 0);
-    const int64_t start = pad.before[axis] - before;
-    operands[0] = slice_axis(call.builder, operands[0], axis, start,
-                             extent - start - (pad.after[axis] - after));
+    pad.before[axes[index]] = amounts[index];
+    pad.after[axes[index]] = amounts[index + count];
+  }
+  for (int axis = 0; axis < rank; ++axis) {
+    operands[0] = crop(call.builder, operands[0], axis, pad.before[axis], pad.after[axis]);
   }
   call.give(call.builder.add(std::move(pad), std::move(operands)));
 }

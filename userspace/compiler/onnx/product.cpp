@@ -7,6 +7,13 @@ namespace {
 
 // Input 0 times the matrix that is input 1, whose output channels run along `channel_axis`.
 TensorId fully_connected(Call& call, int channel_axis, Value bias) {
+  if (Shape shape = call.shape();
+      shape.rank() > 0 && shape[shape.rank() - 1] == 0 && call.shape(1)[1 - channel_axis] == 0) {
+    // Sums of nothing, which the device has no kernel for.
+    shape[shape.rank() - 1] = call.shape(1)[channel_axis];
+    const TensorId zeros = broadcast(call.builder, call.constant(0), shape);
+    return bias ? call.binary(BinaryKind::Add, zeros, call.graph.plain(bias)) : zeros;
+  }
   const Operands operands(call, channel_axis, call.shape(1)[channel_axis], bias);
   const TensorId weights =
       operands.labelled(call.builder, call.move_axis(operands.weights, channel_axis, 0));

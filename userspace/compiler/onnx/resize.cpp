@@ -151,14 +151,15 @@ class Resizer {
     using enum format::Coordinates;
     constexpr format::Coordinates kCoordinates[] = {HalfPixel, PytorchHalfPixel, AlignCorners,
                                                     Asymmetric};
+    const bool by_sizes = mapping_ == Mapping::AlignCorners;
     const bool shrinks = rows.scale < 1 || columns.scale < 1;
     const NearestRounding old_rounding = shrinks ? NearestRounding::Ceil : NearestRounding::Floor;
     const format::ResizeT resize{.kind = kind_,
                                  .size = format::Pair(rows.to, columns.to),
                                  .coordinates = kCoordinates[static_cast<int>(mapping_)],
                                  .nearest_rounding = legacy_ ? old_rounding : rounding_,
-                                 .height_scale = rows.scale,
-                                 .width_scale = columns.scale,
+                                 .height_scale = by_sizes ? 0 : rows.scale,
+                                 .width_scale = by_sizes ? 0 : columns.scale,
                                  .cubic_coefficient = call_.number("cubic_coeff_a", -0.75F),
                                  .exclude_outside = call_.flag("exclude_outside")};
     return call_.builder.add(resize, {image}, call_.builder.encoding(image), kEven);

@@ -37,7 +37,8 @@ TensorId add_copy(GraphBuilder& builder, const Tensor& constant);
 // Builds a program from another, with a copy for each tensor of the source.
 class Copier {
  public:
-  explicit Copier(const Program& source) : source_(source), copies_(source.tensors.size(), kAbsent) {}
+  explicit Copier(const Program& source)
+      : source_(source), copies_(source.tensors.size(), kAbsent) {}
 
   void add_input(const Port& port, const Shape& shape);
   // A constant is copied when it is first needed.

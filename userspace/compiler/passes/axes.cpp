@@ -85,9 +85,13 @@ class AxisNames {
   }
 
   // Empty unless every axis has a name of its own.
-  std::string of(TensorId tensor, int rank) const {
+  std::string of(TensorId tensor, const Shape& shape) const {
+    const int rank = shape.rank();
     if (rank == 2) return "NC";
     const std::string& names = names_[tensor];
+    // A classifier's scores, as an image of one pixel.
+    if (names == "NC??" && shape.product(2, 4) == 1) return "NCHW";
+    if (names == "N??C" && shape.product(1, 3) == 1) return "NHWC";
     const auto unclear = [&](char name) {
       return name == kUnknown || names.find(name) != names.rfind(name);
     };
@@ -130,7 +134,7 @@ void infer_axes(Program& program) {
   for (auto* ports : {&program.inputs, &program.outputs}) {
     for (Port& port : *ports) {
       if (!port.axes.empty()) continue;
-      port.axes = names.of(port.tensor, program.tensors[port.tensor].shape.rank());
+      port.axes = names.of(port.tensor, program.tensors[port.tensor].shape);
     }
   }
 }

@@ -38,7 +38,8 @@ class TwinMaker {
       : source_(source), copier_(source), twins_(source.tensors.size()) {}
 
   Program rebuild() && {
-    for (const Port& port : source_.inputs) copier_.add_input(port, source_.tensors[port.tensor].shape);
+    for (const Port& port : source_.inputs)
+      copier_.add_input(port, source_.tensors[port.tensor].shape);
     for (const Operation& operation : source_.operations) {
       const Node node{source_, operation};
       builder_.set_source(operation.name, operation.source_operator);
@@ -57,8 +58,8 @@ class TwinMaker {
   bool requantize(const Node& node) {
     const Twin& twin = twins_[node.input_id(0)];
     const Tensor& output = node.output();
-    if (!attributes_if<format::ConvertT>(node.operation) || !twin.joined || !has_byte_steps(output) ||
-        node.operation.rounding != format::Rounding::Even) {
+    if (!attributes_if<format::ConvertT>(node.operation) || !twin.joined ||
+        !has_byte_steps(output) || node.operation.rounding != format::Rounding::Even) {
       return false;
     }
     const TensorId result = quantized_affine(builder_, twin.bytes, twin.factors, twin.offsets,
@@ -88,7 +89,8 @@ class TwinMaker {
         const Twin& part = twins_[id];
         if (part.bytes == kAbsent || type_of(part) != type_of(first)) return {};
         inputs.push_back(part.bytes);
-        for (size_t channel = 0; channel < part.factors.size(); ++channel) twin.append(part, channel);
+        for (size_t channel = 0; channel < part.factors.size(); ++channel)
+          twin.append(part, channel);
       }
       twin.joined = true;
     } else if (const auto* slice = attributes_if<format::SliceT>(node.operation)) {
@@ -126,7 +128,8 @@ void keep_channels_quantized(Program& program) {
            program.tensors[operation.outputs[0]].type == kFloat32;
   };
   const auto quantizes = [&](const Operation& operation) {
-    return attributes_if<format::ConvertT>(operation) && operation.rounding == format::Rounding::Even;
+    return attributes_if<format::ConvertT>(operation) &&
+           operation.rounding == format::Rounding::Even;
   };
   const auto has = [&](auto kind) {
     return std::any_of(program.operations.begin(), program.operations.end(), kind);

@@ -115,7 +115,8 @@ class Recognizer {
       const Shape& shape = program_.tensors[rows].shape;
       const Shape& given = program_.tensors[operand].shape;
       const int64_t length = shape[shape.rank() - 1];
-      if (given.rank() == 0 || given.elements() != length || given[given.rank() - 1] != length) break;
+      if (given.rank() == 0 || given.elements() != length || given[given.rank() - 1] != length)
+        break;
       std::vector<TensorId> inputs = producers_[rows]->inputs;
       inputs.resize(slot, kAbsent);
       inputs.push_back(operand);
@@ -133,7 +134,8 @@ class Recognizer {
   // x times a gate that is a function of x, with GELU's half at any of its three places.
   void as_activation(Operation& operation) {
     const TensorId halved = scaled(operation.outputs[0], 0.5);
-    auto [input, gate] = binary(halved != kAbsent ? halved : operation.outputs[0], BinaryKind::Multiply);
+    auto [input, gate] =
+        binary(halved != kAbsent ? halved : operation.outputs[0], BinaryKind::Multiply);
     const format::UnaryT gelu{.kind = UnaryKind::Gelu};
     for (int order = 0; order < 2 && input != kAbsent; ++order, std::swap(input, gate)) {
       if (halved != kAbsent) {

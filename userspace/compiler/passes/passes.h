@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <vector>
 
 #include "firmware/program/program.h"
 
@@ -15,11 +14,10 @@ namespace npu {
 // arithmetic, and the ports' order, names and shapes, stay as they were.
 void optimize(Program& program);
 
+// What a tensor of the model is called where the program holds it in another order or shape.
+std::string rearranged_name(const std::string& name);
+
 // Makes `batch` the first extent of every input, or says which operation prevents that.
 void change_batch(Program& program, int64_t batch);
-
-// Appends the tensors of these names to the outputs; with no names, every named tensor that an
-// operation computes. Call it before optimize(), which fuses tensors away.
-void expose_tensors(Program& program, const std::vector<std::string>& names);
 
 }  // namespace npu

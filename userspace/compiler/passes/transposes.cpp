@@ -3,6 +3,7 @@
 // view, and an operation that can work in any axis order works in the one that it is given.
 #include <algorithm>
 
+#include "userspace/compiler/passes/passes.h"
 #include "userspace/compiler/passes/stages.h"
 #include "userspace/compiler/passes/views.h"
 
@@ -56,9 +57,9 @@ class Sinker {
   void hold(TensorId tensor, TensorId base) { hold(tensor, View::of(base, builder_.shape(base))); }
 
   void hold(TensorId tensor, View view) {
-    if (!view.transposed() && builder_.shape(view.base) == view.shape) {
-      builder_.set_name(view.base, source_.tensors[tensor].name);
-    }
+    const std::string& name = source_.tensors[tensor].name;
+    const bool as_declared = !view.transposed() && builder_.shape(view.base) == view.shape;
+    builder_.set_name(view.base, as_declared ? name : rearranged_name(name));
     held_[tensor] = std::move(view);
   }
 

@@ -125,7 +125,7 @@ View Views::arrange(const View& view, const Permutation& order) {
 TensorId Views::reshaped(TensorId base, const Shape& shape) {
   if (builder_.tensor(base).shape == shape) return base;
   const auto [entry, is_new] = reshapes_.try_emplace({base, {shape.begin(), shape.end()}});
-  if (is_new) entry->second = builder_.reshape(base, shape);
+  if (is_new) builder_.set_name(entry->second = builder_.reshape(base, shape), {});
   return entry->second;
 }
 
@@ -138,7 +138,7 @@ TensorId Views::transposed(const View& view, const Permutation& permutation) {
   if (!moves_elements(view.shape, permutation)) return view.base;
   const TensorId source = stored(view);
   const auto [entry, is_new] = transposes_.try_emplace({source, permutation});
-  if (is_new) entry->second = builder_.transpose(source, permutation);
+  if (is_new) builder_.set_name(entry->second = builder_.transpose(source, permutation), {});
   return entry->second;
 }
 
