@@ -17,8 +17,11 @@
 
 static void npu_dma_release_table(struct npu_device *npu, struct npu_dma *dma)
 {
-	if (dma->attachment) {
-		dma_buf_unmap_attachment_unlocked(dma->attachment, dma->table, DMA_BIDIRECTIONAL);
+	struct dma_buf_attachment *attachment = dma->attachment;
+
+	if (attachment) {
+		dma_buf_unmap_attachment_unlocked(attachment, dma->table, DMA_BIDIRECTIONAL);
+		dma_buf_detach(attachment->dmabuf, attachment);
 	} else {
 		dma_unmap_sgtable(npu->drm.dev, dma->table, DMA_BIDIRECTIONAL, NPU_DMA_ATTRIBUTES);
 		sg_free_table(dma->table);
@@ -45,65 +48,85 @@ static int npu_dma_check(struct npu_device *npu, const struct npu_dma *dma)
 /* Takes over dma->table, and releases it on failure. */
 static int npu_dma_add(struct npu_device *npu, struct npu_dma *dma)
 {
-	int err, cookie;
+	int err = npu_dma_check(npu, dma);
 
-	if (!drm_dev_enter(&npu->drm, &cookie)) {
-		npu_dma_release_table(npu, dma);
-		return -ENODEV;
-	}
-
-	err = npu_dma_check(npu, dma);
 	if (!err && npu->transport->ops->map)
 		err = npu->transport->ops->map(npu->transport, dma);
-
 	if (err) {
 		npu_dma_release_table(npu, dma);
-	} else {
-		mutex_lock(&npu->dma_lock);
-		list_add(&dma->link, &npu->dma_list);
-		mutex_unlock(&npu->dma_lock);
+		return err;
 	}
 
-	drm_dev_exit(cookie);
+	guard(mutex)(&npu->dma_lock);
+
+	list_add(&dma->link, &npu->dma_list);
+	return 0;
+}
+
+static int npu_dma_table_from_pages(struct npu_device *npu, struct npu_dma *dma,
+				    struct page **pages)
+{
+	struct sg_table *table = &dma->own_table;
+	int err;
+
+	err = sg_alloc_table_from_pages(table, pages, dma->size >> PAGE_SHIFT, 0, dma->size,
+					GFP_KERNEL) ?:
+	      dma_map_sgtable(npu->drm.dev, table, DMA_BIDIRECTIONAL, NPU_DMA_ATTRIBUTES);
+	if (err)
+		sg_free_table(table);
+	else
+		dma->table = table;
 	return err;
+}
+
+static int npu_dma_table_from_dma_buf(struct npu_device *npu, struct npu_dma *dma,
+				      struct dma_buf *dma_buf)
+{
+	struct sg_table *table;
+
+	dma->attachment = dma_buf_attach(dma_buf, npu->drm.dev);
+	if (IS_ERR(dma->attachment))
+		return PTR_ERR(dma->attachment);
+
+	table = dma_buf_map_attachment_unlocked(dma->attachment, DMA_BIDIRECTIONAL);
+	if (IS_ERR(table)) {
+		dma_buf_detach(dma_buf, dma->attachment);
+		return PTR_ERR(table);
+	}
+
+	dma->table = table;
+	return 0;
 }
 
 int npu_dma_map_pages(struct npu_device *npu, struct npu_dma *dma, struct page **pages,
 		      size_t size, bool writable)
 {
-	struct sg_table *table = &dma->own_table;
 	int err, cookie;
 
 	if (!drm_dev_enter(&npu->drm, &cookie))
 		return -ENODEV;
 
 	*dma = (struct npu_dma){ .size = size, .writable = writable };
-	err = sg_alloc_table_from_pages(table, pages, size >> PAGE_SHIFT, 0, size, GFP_KERNEL);
-	if (!err)
-		err = dma_map_sgtable(npu->drm.dev, table, DMA_BIDIRECTIONAL, NPU_DMA_ATTRIBUTES);
-
-	if (err) {
-		sg_free_table(table);
-	} else {
-		dma->table = table;
-		err = npu_dma_add(npu, dma);
-	}
-
+	err = npu_dma_table_from_pages(npu, dma, pages) ?: npu_dma_add(npu, dma);
 	drm_dev_exit(cookie);
 	return err;
 }
 
-/* Takes over an attachment's mapping, even on failure. */
-int npu_dma_adopt(struct npu_device *npu, struct npu_dma *dma,
-		  struct dma_buf_attachment *attachment, struct sg_table *table, bool writable)
+/* The device may write only if the dma-buf's file may. The caller keeps the dma-buf alive. */
+int npu_dma_map_dma_buf(struct npu_device *npu, struct npu_dma *dma, struct dma_buf *dma_buf)
 {
+	int err, cookie;
+
+	if (!drm_dev_enter(&npu->drm, &cookie))
+		return -ENODEV;
+
 	*dma = (struct npu_dma){
-		.table = table,
-		.attachment = attachment,
-		.size = PAGE_ALIGN(attachment->dmabuf->size),
-		.writable = writable,
+		.size = PAGE_ALIGN(dma_buf->size),
+		.writable = dma_buf->file->f_mode & FMODE_WRITE,
 	};
-	return npu_dma_add(npu, dma);
+	err = npu_dma_table_from_dma_buf(npu, dma, dma_buf) ?: npu_dma_add(npu, dma);
+	drm_dev_exit(cookie);
+	return err;
 }
 
 static void npu_dma_unmap_locked(struct npu_device *npu, struct npu_dma *dma)

@@ -6,7 +6,7 @@
 
 #include <drm/drm_mm.h>
 
-struct dma_buf_attachment;
+struct dma_buf;
 struct npu_device;
 
 /** struct npu_dma - System memory that the device can reach by bus address. */
@@ -17,7 +17,7 @@ struct npu_dma {
 	struct sg_table *table;
 	/** @own_table: What @table points to, unless there is an @attachment. */
 	struct sg_table own_table;
-	/** @attachment: The dma-buf attachment that made @table, or NULL. */
+	/** @attachment: The attachment that made @table and ends with it, or NULL. */
 	struct dma_buf_attachment *attachment;
 	/** @size: Bytes, in whole pages. */
 	size_t size;
@@ -39,8 +39,7 @@ struct npu_dma_page {
 
 int npu_dma_map_pages(struct npu_device *npu, struct npu_dma *dma, struct page **pages,
 		      size_t size, bool writable);
-int npu_dma_adopt(struct npu_device *npu, struct npu_dma *dma,
-		  struct dma_buf_attachment *attachment, struct sg_table *table, bool writable);
+int npu_dma_map_dma_buf(struct npu_device *npu, struct npu_dma *dma, struct dma_buf *dma_buf);
 void npu_dma_unmap(struct npu_device *npu, struct npu_dma *dma);
 void npu_dma_unmap_all(struct npu_device *npu);
 

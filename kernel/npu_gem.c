@@ -205,20 +205,44 @@ struct npu_mapping *npu_gem_create_private(struct npu_client *client, size_t siz
 	return mapping;
 }
 
+/*
+ * The object's own attachment is never mapped. An exporter may keep a mapping until its
+ * attachment ends, and the object can outlive the device, so the mapping has another.
+ */
+static struct drm_gem_object *npu_gem_wrap(struct drm_device *drm, struct dma_buf *dma_buf)
+{
+	struct dma_buf_attachment *attachment = dma_buf_attach(dma_buf, drm->dev);
+	struct drm_gem_object *object;
+
+	if (IS_ERR(attachment))
+		return ERR_CAST(attachment);
+
+	object = drm_gem_shmem_prime_import_sg_table(drm, attachment, NULL);
+	if (IS_ERR(object)) {
+		dma_buf_detach(dma_buf, attachment);
+		return object;
+	}
+
+	get_dma_buf(dma_buf);
+	object->import_attach = attachment;
+	object->resv = dma_buf->resv;
+	return object;
+}
+
 struct drm_gem_object *npu_gem_prime_import(struct drm_device *drm, struct dma_buf *dma_buf)
 {
-	struct drm_gem_object *object;
-	struct npu_bo *bo;
+	/* Without a gem_prime_import_sg_table, this accepts only the device's own buffers. */
+	struct drm_gem_object *object = drm_gem_prime_import(drm, dma_buf);
 	int err;
 
-	object = drm_gem_prime_import(drm, dma_buf);
-	if (IS_ERR(object) || !object->import_attach)
+	if (!IS_ERR(object))
 		return object;
 
-	bo = to_npu_bo(object);
-	err = npu_dma_adopt(to_npu_device(drm), &bo->dma, object->import_attach, bo->shmem.sgt,
-			    dma_buf->file->f_mode & FMODE_WRITE);
-	bo->shmem.sgt = NULL;
+	object = npu_gem_wrap(drm, dma_buf);
+	if (IS_ERR(object))
+		return object;
+
+	err = npu_dma_map_dma_buf(to_npu_device(drm), &to_npu_bo(object)->dma, dma_buf);
 	if (err) {
 		drm_gem_object_put(object);
 		return ERR_PTR(err);
