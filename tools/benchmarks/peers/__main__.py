@@ -1,0 +1,92 @@
+# SPDX-License-Identifier: MIT
+"""Times libnpu beside LiteRT, ONNX Runtime and OpenVINO on the models in $NPU_CORPUS."""
+
+import argparse
+import os
+from importlib.metadata import version
+from pathlib import Path
+
+import npu
+from models import Model, in_new_process, read_corpus, time_runs, time_starts
+from overheads import time_calls
+from report import PEER_NAMES, Row, chart, figure, heading, line, summary
+
+# What holds OpenVINO to one of our instruction sets. The other peers have no such switch.
+ONEDNN_LIMITS = {"avx2": "AVX2", "avx-vnni": "AVX2_VNNI"}
+
+
+def report_runs(models: list[Model], threads: int, rounds: int) -> list[Row]:
+    columns = ["libnpu", *(["libnpu, one thread"] if threads > 1 else []), *PEER_NAMES]
+    print(heading("Microseconds a run", *columns, "Ratio"))
+    rows = []
+    for model in models:
+        row = Row(model.name, model.kind, in_new_process(time_runs, model, threads, rounds))
+        cells = [figure(row.times[name]) if name in row.times else "" for name in columns]
+        print(line(row.name, *cells, f"{row.ratio:.2f}x"), flush=True)
+        rows.append(row)
+    print("\n" + summary(rows))
+    return rows
+
+
+def report_starts(models: list[Model]) -> None:
+    print(heading("File to first result", "libnpu", "From .npu", "LiteRT or ONNX Runtime"))
+    for model in models:
+        starts = time_starts(model, rounds=3).values()
+        cells = [f"{figure(time)} ms, {memory:.1f} MiB" for time, memory in starts]
+        print(line(model.name, *cells), flush=True)
+
+
+def report_calls(models: list[Model], rounds: int) -> None:
+    quantised = [
+        model.path
+        for model in models
+        if model.path.suffix == ".tflite" and npu.Model(model.path).inputs[0].scale
+    ]
+    if not quantised:
+        return
+    print(heading("Microseconds a call; peer", "libnpu", "Peer", "Ratio"))
+    path = max(quantised, key=lambda path: npu.Model(path).inputs[0].elements)
+    for what, times in in_new_process(time_calls, path, rounds).items():
+        ours, theirs = times.values()
+        print(line(what, figure(ours), figure(theirs), f"{theirs / ours:.2f}x"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("names", nargs="*", help="only the models whose names hold one of these")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--only", choices=["runs", "starts", "calls"])
+    parser.add_argument("--chart", type=Path, help="where to write an SVG chart of the runs")
+    options = parser.parse_args()
+    if "NPU_CORPUS" not in os.environ:
+        parser.error("set NPU_CORPUS to a folder of models; docs/performance.md describes it")
+    models = [
+        model
+        for model in read_corpus(Path(os.environ["NPU_CORPUS"]))
+        if any(name in model.name for name in options.names or [""])
+    ]
+    if not models:
+        parser.error("no model has such a name")
+
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
+    isa = npu.Device("embedded").info()["isa"]
+    if isa in ONEDNN_LIMITS:
+        os.environ["ONEDNN_MAX_CPU_ISA"] = ONEDNN_LIMITS[isa]
+    peers = [f"{name} {version(name)}" for name in ("ai-edge-litert", "onnxruntime", "openvino")]
+    print(f"libnpu {npu.__version__} on {isa}, threads: {options.threads}; {', '.join(peers)}\n")
+
+    if options.only in (None, "runs"):
+        rows = report_runs(models, options.threads, options.rounds)
+        if options.chart:
+            options.chart.write_text(chart(rows))
+    if options.only in (None, "starts"):
+        print()
+        report_starts(models)
+    if options.only in (None, "calls"):
+        print()
+        report_calls(models, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: MIT
+"""Each runtime behind one call: from arrays in the declared layout to new output arrays."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+Run = Callable[[Sequence[Any]], Sequence[Any]]
+Loader = Callable[[Path, int], Run]
+
+# OpenVINO reports its use to its makers unless this module is missing.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+
+def libnpu() -> Loader:
+    import npu
+
+    def load(path: Path, threads: int) -> Run:
+        run = npu.load(path, "embedded", threads=threads).run
+        return lambda inputs: run(*inputs)
+
+    return load
+
+
+def _with_valid_axes(path: Path) -> bytes:
+    """A copy of a .tflite file whose rank-1 tensors name axis 0, as LiteRT insists."""
+    import flatbuffers
+    from ai_edge_litert import schema_py_generated as schema
+
+    model = schema.ModelT.InitFromPackedBuf(path.read_bytes(), 0)
+    for tensor in model.subgraphs[0].tensors:
+        if tensor.quantization and tensor.shape is not None and len(tensor.shape) == 1:
+            tensor.quantization.quantizedDimension = 0
+    builder = flatbuffers.Builder()
+    builder.Finish(model.Pack(builder), b"TFL3")
+    return bytes(builder.Output())
+
+
+def litert() -> Loader:
+    from ai_edge_litert.interpreter import Interpreter
+
+    def load(path: Path, threads: int) -> Run:
+        interpreter = None
+        with contextlib.suppress(ValueError):
+            interpreter = Interpreter(str(path), num_threads=threads)
+        if interpreter is None:
+            interpreter = Interpreter(model_content=_with_valid_axes(path), num_threads=threads)
+        interpreter.allocate_tensors()
+        sources = [detail["index"] for detail in interpreter.get_input_details()]
+        results = [detail["index"] for detail in interpreter.get_output_details()]
+        put, invoke, get = interpreter.set_tensor, interpreter.invoke, interpreter.get_tensor
+
+        def run_single(inputs: Sequence[Any]) -> Sequence[Any]:
+            put(sources[0], inputs[0])
+            invoke()
+            return [get(results[0])]
+
+        def run(inputs: Sequence[Any]) -> Sequence[Any]:
+            for index, array in zip(sources, inputs, strict=True):
+                put(index, array)
+            invoke()
+            return [get(index) for index in results]
+
+        return run_single if len(sources) == len(results) == 1 else run
+
+    return load
+
+
+def onnxruntime() -> Loader:
+    import onnxruntime
+
+    def load(path: Path, threads: int) -> Run:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        names = [port.name for port in session.get_inputs()]
+        return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))
+
+    return load
+
+
+def openvino() -> Loader:
+    import openvino
+
+    def load(path: Path, threads: int) -> Run:
+        core = openvino.Core()
+        model = core.read_model(path)
+        model.reshape(
+            {
+                port: [extent.get_min_length() or 1 for extent in port.get_partial_shape()]
+                for port in model.inputs
+            }
+        )
+        # Left alone, it would compute float32 models in bfloat16.
+        settings = {
+            "INFERENCE_NUM_THREADS": threads,
+            "INFERENCE_PRECISION_HINT": "f32",
+            "PERFORMANCE_HINT": "LATENCY",
+        }
+        request = core.compile_model(model, "CPU", settings).create_infer_request()
+        return lambda inputs: request.infer(list(inputs), share_inputs=True).to_tuple()
+
+    return load
+
+
+# Calling one imports the runtime, which no measurement counts.
+RUNTIMES: dict[str, Callable[[], Loader]] = {
+    "libnpu": libnpu,
+    "LiteRT": litert,
+    "ONNX Runtime": onnxruntime,
+    "OpenVINO": openvino,
+}
+PEERS = {".tflite": ["LiteRT", "OpenVINO"], ".onnx": ["ONNX Runtime", "OpenVINO"]}

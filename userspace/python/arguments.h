@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MIT
+#pragma once
+
+#include <list>
+
+#include "binding.h"
+
+namespace npu::python {
+
+// Memory whose format the caller states: anything with the buffer protocol, or a Buffer.
+struct Binding {
+  nb::object data;
+  TensorFormat format;
+  uint64_t offset = 0;
+};
+
+// A model's inputs and outputs, looked up once.
+struct Interface {
+  explicit Interface(nb::handle model);
+
+  nb::object owner;
+  const Model* model;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+};
+
+// The bindings of one job, made from a call such as run(x, mask=m, dequantize=True). It keeps their
+// memory alive.
+class Arguments {
+ public:
+  Arguments(const Interface& interface, nb::handle positional, nb::handle named);
+  Arguments(const Arguments&) = delete;
+
+  std::span<const npu_binding> inputs() const { return std::span(bindings_).first(input_count_); }
+  std::span<const npu_binding> outputs() const {
+    return std::span(bindings_).subspan(input_count_);
+  }
+  // The output arrays, in the model's order.
+  nb::list results() const;
+
+ private:
+  struct Stated {
+    TensorFormat format;
+    npu_format view;
+  };
+
+  void take_named(const Interface& interface, nb::handle named, bool has_options);
+  void bind_input(size_t port, TensorInfo tensor);
+  void bind_output(size_t port, TensorInfo tensor);
+  void make_output(size_t port, TensorInfo tensor);
+  bool bind_stated(size_t port, bool writable);
+  bool bind_array(size_t port, TensorInfo tensor, bool writable);
+  const npu_format* keep(TensorFormat format);
+
+  size_t input_count_;
+  bool convert_ = false;
+  bool dequantize_ = false;
+  std::vector<nb::object> values_;
+  std::vector<npu_binding> bindings_;
+  std::list<Stated> formats_;
+  std::vector<nb::object> views_;
+};
+
+// The contiguous bytes of an object with the buffer protocol, which last as long as `view`.
+std::span<std::byte> bytes_of(nb::handle object, bool writable, nb::object& view);
+
+// Dense and uninitialised.
+nb::object make_array(npu_dtype type, std::span<const int64_t> shape);
+
+}  // namespace npu::python

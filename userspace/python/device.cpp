@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: MIT
+#include "binding.h"
+
+namespace npu::python {
+namespace {
+
+nb::dict info_of(const Device& device) {
+  const npu_device_info& info = device.info();
+  nb::dict fields;
+  fields["name"] = to_str(info.name);
+  fields["transport"] = to_str(info.transport);
+  fields["isa"] = to_str(info.isa);
+  fields["firmware_version"] = to_str(info.firmware_version);
+  fields["driver_version"] = to_str(info.driver_version);
+  fields["program_version"] = info.program_version;
+  fields["capabilities"] = info.capabilities;
+  fields["cores"] = info.cores;
+  fields["preferred_block"] = info.preferred_block;
+  fields["queue_depth"] = info.queue_depth;
+  fields["memory_size"] = info.memory_size;
+  return fields;
+}
+
+void inject(const Device& device, const std::string& failure) {
+  if (failure == "timeout") return device.inject(NPU_INJECT_TIMEOUT);
+  if (failure == "fault") return device.inject(NPU_INJECT_FAULT);
+  if (failure == "reset") return device.inject(NPU_INJECT_RESET);
+  throw Error(NPU_INVALID_ARGUMENT, "the failure must be 'timeout', 'fault' or 'reset'");
+}
+
+int get_buffer(PyObject* self, Py_buffer* view, int flags) {
+  const std::span<std::byte> bytes =
+      nb::inst_ready(self) ? nb::inst_ptr<Buffer>(self)->as() : std::span<std::byte>();
+  if (bytes.empty()) {
+    PyErr_SetString(PyExc_BufferError, "the CPU cannot map this buffer");
+    return -1;
+  }
+  return PyBuffer_FillInfo(view, self, bytes.data(), std::ssize(bytes), 0, flags);
+}
+
+}  // namespace
+
+void define_device(nb::module_& module) {
+  module.def("devices", [] { return nb::list(to_tuple(Device::list())); });
+
+  nb::class_<Device>(module, "Device")
+      .def(
+          "__init__",
+          [](Device* self, nb::handle name) {
+            new (self) Device(Device::open(name.is_none() ? "" : path_of(name)));
+          },
+          "name"_a = nb::none())
+      .def("info", info_of)
+      .def("peak_rate",
+           [](const Device& self) {
+             const npu_peak_rate rate = self.peak_rate();
+             nb::dict rates;
+             rates["int8"] = rate.int8_macs_per_second;
+             rates["float32"] = rate.float_macs_per_second;
+             return rates;
+           })
+      .def("inject", inject, "failure"_a)
+      .def("__repr__", [](const Device& self) {
+        return nb::str("<npu.Device {} ({})>").format(to_str(self.info().name), self.info().isa);
+      });
+
+  static const PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)}, {}};
+  nb::class_<Buffer>(module, "Buffer", nb::type_slots(slots))
+      .def(
+          "__init__",
+          [](Buffer* self, const Device& device, uint64_t size, bool exportable) {
+            new (self) Buffer(device, size, exportable ? NPU_BUFFER_EXPORTABLE : 0);
+          },
+          "device"_a, "size"_a, nb::kw_only(), "exportable"_a = false)
+      .def_static("import_fd", Buffer::import_fd, "device"_a, "fd"_a)
+      .def("export_fd", &Buffer::export_fd)
+      .def("__len__", &Buffer::size);
+}
+
+}  // namespace npu::python
