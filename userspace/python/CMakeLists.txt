@@ -24,7 +24,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_native PRIVATE npu::npu Python::NumPy)
 set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
 

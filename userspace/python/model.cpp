@@ -130,10 +130,11 @@ void define_tensor(nb::module_& module) {
 
 void load_model(Model* self, nb::handle source, int64_t batch, nb::handle dimensions,
                 bool allow_unrunnable) {
-  ModelOptions options{batch, {}, allow_unrunnable ? NPU_MODEL_ALLOW_UNRUNNABLE : 0U};
+  ModelOptions options{batch, {}, 0};
+  if (allow_unrunnable) options.flags = NPU_MODEL_ALLOW_UNRUNNABLE;
   if (!dimensions.is_none()) {
-    for (const auto [name, value] : nb::dict(dimensions)) {
-      options.dimensions.emplace_back(nb::str(name).c_str(), nb::cast<int64_t>(value));
+    for (const nb::handle name : dimensions) {
+      options.dimensions.emplace_back(nb::str(name).c_str(), nb::cast<int64_t>(dimensions[name]));
     }
   }
   nb::object view;

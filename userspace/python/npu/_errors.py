@@ -28,7 +28,7 @@ _KINDS: dict[str, type[Error]] = {
     "invalid argument": InvalidArgumentError,
     "invalid model": ModelError,
     "unsupported": ModelError,
-    "version": ModelError,
+    "version mismatch": ModelError,
     "not found": NotFoundError,
     "timeout": JobTimeoutError,
 }
