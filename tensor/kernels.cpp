@@ -82,7 +82,10 @@ Kernel move_kernel(Isa isa, const Tile& tile) {
   if (transposes && cell <= 16 && std::has_single_bit(cell)) {
     return kernels.transpose[std::countr_zero(cell)];
   }
-  return kernels.copy;
+  const bool contiguous =
+      tile.columns.step.source == tile.cell && tile.columns.step.destination == tile.cell;
+  const bool rows_follow = tile.rows.step.source >= tile.columns.extent * tile.cell;
+  return tile.padding > 0 && contiguous && rows_follow ? kernels.copy_padded : kernels.copy;
 }
 
 Kernel scale_kernel(const Transform& transform) {

@@ -20,6 +20,8 @@ inline constexpr int64_t kStagedElements = 8192;
 struct MoveKernels {
   // For any tile.
   Kernel copy;
+  // For rows that are contiguous on both sides, and followed by padding.
+  Kernel copy_padded;
   // For cells of 1, 2, 4, 8 and 16 bytes that are adjacent down the source's columns and along the
   // destination's rows.
   Kernel transpose[5];

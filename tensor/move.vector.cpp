@@ -9,6 +9,7 @@ namespace {
 
 // Vectors shuffle fastest within each 16 bytes.
 constexpr int kGroupBytes = 16;
+constexpr int kVectorGroups = kVectorBytes / kGroupBytes;
 // From here up, the C library's copy is the faster.
 constexpr int64_t kLongRun = 1024;
 
@@ -38,6 +39,7 @@ template <class Action>
 HWY_INLINE void for_each_cell(const Loop outer, const Loop inner, const Cursor at, Action action) {
   for (int64_t row = 0; row < outer.extent; ++row) {
     const Cursor start = advanced(at, outer.step, row);
+#pragma GCC unroll 4
     for (int64_t column = 0; column < inner.extent; ++column) {
       action(start.source + column * inner.step.source,
              start.destination + column * inner.step.destination);
@@ -67,6 +69,21 @@ HWY_INLINE void copy_runs(const Loop& outer, const Loop& inner, int64_t bytes, c
   });
 }
 
+// Writes short rows and the padding after them a whole group at a time. That reads on into the
+// rows that follow, so it returns the first row that must not go this way.
+int64_t copy_into_padding(const Tile& tile, const Cursor& at, uint64_t flip) {
+  const int64_t bytes = tile.columns.extent * tile.cell;
+  if (bytes >= kGroupBytes || bytes + tile.padding * tile.cell < kGroupBytes) return 0;
+  const int64_t rows = HWY_MAX(tile.rows.extent - (kGroupBytes - 1) / bytes, 0);
+  const hn::FixedTag<uint8_t, kGroupBytes> tag;
+  const auto wanted = VecFromMask(tag, FirstN(tag, bytes));
+  for_each_cell({}, {rows, tile.rows.step}, at,
+                [=](const std::byte* source, std::byte* destination) {
+                  store(tag, And(flipped(tag, load(tag, source), flip), wanted), destination);
+                });
+  return rows;
+}
+
 HWY_NOINLINE void copy(const Transform& transform, const Tile& tile, const Cursor& at) {
   const uint64_t flip = flip_of(transform);
   const bool contiguous =
@@ -94,22 +111,54 @@ void copy_rest(const Transform& transform, Tile tile, const Cursor& at, int64_t 
   copy(transform, tile, advanced(advanced(at, tile.rows.step, row), tile.columns.step, column));
 }
 
+void copy_padded(const Transform& transform, const Tile& tile, const Cursor& at) {
+  copy_rest(transform, tile, at, copy_into_padding(tile, at, flip_of(transform)), 0);
+}
+
 // Calls `action` for starts `step` apart; the last is moved back so as to end at `extent`.
 template <class Action>
 HWY_INLINE void cover(int64_t extent, int64_t step, Action action) {
   for (int64_t start = 0; start < extent; start += step) action(HWY_MIN(start, extent - step));
 }
 
-// Fills each group of a vector from its own address.
-template <class Tag>
-HWY_INLINE hn::Vec<Tag> load_groups(Tag tag, const std::byte* address, int64_t step) {
-  constexpr int kGroups = MaxLanes(Tag()) * sizeof(hn::TFromD<Tag>) / kGroupBytes;
+// These two move each of a vector's kGroups groups from or to its own address.
+template <int kGroups, class Tag>
+HWY_INLINE hn::Vec<Tag> gather(Tag tag, const std::byte* address, int64_t step) {
   if constexpr (kGroups == 1) {
     return load(tag, address);
   } else {
     const hn::Half<Tag> half;
-    return Combine(tag, load_groups(half, address + kGroups / 2 * step, step),
-                   load_groups(half, address, step));
+    return Combine(tag, gather<kGroups / 2>(half, address + kGroups / 2 * step, step),
+                   gather<kGroups / 2>(half, address, step));
+  }
+}
+
+template <int kGroups, class Tag>
+HWY_INLINE void scatter(Tag tag, hn::Vec<Tag> vector, std::byte* address, int64_t step) {
+  if constexpr (kGroups == 1) {
+    store(tag, vector, address);
+  } else {
+    const hn::Half<Tag> half;
+    scatter<kGroups / 2>(half, LowerHalf(half, vector), address, step);
+    scatter<kGroups / 2>(half, UpperHalf(half, vector), address + kGroups / 2 * step, step);
+  }
+}
+
+// Transposes the groups of as many vectors, which are kStep apart.
+template <int kStep, class Tag>
+HWY_INLINE void transpose_groups(Tag tag, hn::Vec<Tag>* lines) {
+  constexpr int kHalf = kVectorGroups / 2 * kStep;
+#pragma GCC unroll 2
+  for (int line = 0; line < kHalf; line += kStep) {
+    const auto first = lines[line];
+    lines[line] = ConcatLowerLower(tag, lines[line + kHalf], first);
+    lines[line + kHalf] = ConcatUpperUpper(tag, lines[line + kHalf], first);
+  }
+#pragma GCC unroll 2
+  for (int line = 0; kVectorGroups == 4 && line < 4 * kStep; line += 2 * kStep) {
+    const auto first = lines[line];
+    lines[line] = OddEvenBlocks(SwapAdjacentBlocks(lines[line + kStep]), first);
+    lines[line + kStep] = OddEvenBlocks(lines[line + kStep], SwapAdjacentBlocks(first));
   }
 }
 
@@ -119,24 +168,11 @@ struct Transposer {
   // A square of this many cells each way lies in one group of as many vectors.
   static constexpr int kSide = kGroupBytes / kCell;
 
-  // Transposes as many squares, side by side, as kBytes has groups. Only the first `columns` of a
-  // square are read, the others being zero, and only the first `rows` are written.
-  template <int kBytes>
-  static HWY_INLINE void squares(const std::byte* source, int64_t column_step,
-                                 std::byte* destination, int64_t row_step, uint64_t flip,
-                                 int64_t rows = kSide, int64_t columns = kSide) {
-    const hn::FixedTag<Lane, kBytes / sizeof(Lane)> tag;
-    hn::Vec<decltype(tag)> lines[kSide];
-#pragma GCC unroll 16
-    for (int line = 0; line < kSide; ++line) {
-      lines[line] = Zero(tag);
-      if (line >= columns) continue;
-      lines[line] = load_groups(tag, source + line * column_step, kSide * column_step);
-      lines[line] = flipped(tag, lines[line], flip);
-    }
+  template <class Tag>
+  static HWY_INLINE void transpose_within_groups(Tag tag, hn::Vec<Tag>* lines) {
 #pragma GCC unroll 4
     for (int round = 1; round < kSide; round *= 2) {
-      hn::Vec<decltype(tag)> mixed[kSide];
+      hn::Vec<Tag> mixed[kSide];
 #pragma GCC unroll 16
       for (int line = 0; line < kSide; ++line) {
         const auto first = lines[line / 2];
@@ -147,34 +183,95 @@ struct Transposer {
 #pragma GCC unroll 16
       for (int line = 0; line < kSide; ++line) lines[line] = mixed[line];
     }
+  }
+
+  // Transposes a square of whole vectors, for the cells of which that many fit the registers.
+  static HWY_INLINE void whole_square(const std::byte* source, int64_t column_step,
+                                      std::byte* destination, int64_t row_step, uint64_t flip) {
+    constexpr int kLines = kVectorGroups * kSide;
+    Vector<Lane> lines[kLines];
 #pragma GCC unroll 16
-    for (int line = 0; line < kSide; ++line) {
-      if (line < rows) store(tag, lines[line], destination + line * row_step);
+    for (int line = 0; line < kLines; ++line) {
+      lines[line] = flipped(kFull<Lane>, load(kFull<Lane>, source + line * column_step), flip);
+    }
+#pragma GCC unroll 4
+    for (int line = 0; line < kLines; line += kSide)
+      transpose_within_groups(kFull<Lane>, lines + line);
+#pragma GCC unroll 4
+    for (int line = 0; line < kSide; ++line) transpose_groups<kSide>(kFull<Lane>, lines + line);
+#pragma GCC unroll 16
+    for (int line = 0; line < kLines; ++line) {
+      store(kFull<Lane>, lines[line], destination + line * row_step);
     }
   }
 
-  // For tiles of at least one square.
-  template <int kBytes>
-  static void wide(const Tile& tile, const Cursor at, uint64_t flip) {
-    if constexpr (kBytes > kGroupBytes) {
-      if (tile.columns.extent * kCell < kBytes) return wide<kBytes / 2>(tile, at, flip);
+  // Transposes kAcross squares side by side, or kDown above each other. Only the first `columns` of
+  // a square are read, the others being zero, and only the first `rows` are written.
+  template <int kAcross, int kDown>
+  static HWY_INLINE void squares(const std::byte* source, int64_t column_step,
+                                 std::byte* destination, int64_t row_step, uint64_t flip,
+                                 int64_t rows = kSide, int64_t columns = kSide) {
+    const hn::FixedTag<Lane, kAcross * kDown * kGroupBytes / sizeof(Lane)> tag;
+    hn::Vec<decltype(tag)> lines[kSide];
+#pragma GCC unroll 16
+    for (int line = 0; line < kSide; ++line) {
+      lines[line] = Zero(tag);
+      if (line >= columns) continue;
+      lines[line] = gather<kAcross>(tag, source + line * column_step, kSide * column_step);
+      lines[line] = flipped(tag, lines[line], flip);
     }
+    transpose_within_groups(tag, lines);
+#pragma GCC unroll 16
+    for (int line = 0; line < kSide; ++line) {
+      if (line < rows)
+        scatter<kDown>(tag, lines[line], destination + line * row_step, kSide * row_step);
+    }
+  }
+
+  // For tiles of at least one square. The side whose lines lie further apart is the harder on the
+  // cache, so it is streamed, a few lines at a time and in whole vectors.
+  template <int kGroups>
+  static HWY_FLATTEN void wide(const Tile& tile, const Cursor at, uint64_t flip) {
     const int64_t rows = tile.rows.extent;
+    const int64_t columns = tile.columns.extent;
     const int64_t column_step = tile.columns.step.source;
     const int64_t row_step = tile.rows.step.destination;
-    cover(tile.columns.extent, kBytes / kCell, [=](int64_t column) {
-      const std::byte* source = at.source + column * column_step;
-      std::byte* destination = at.destination + column * kCell;
-      cover(rows, kSide, [=](int64_t row) {
-        squares<kBytes>(source + row * kCell, column_step, destination + row * row_step, row_step,
-                        flip);
+    const bool streams_source = kGroups > 1 && column_step > row_step;
+    if constexpr (kGroups > 1) {
+      if ((streams_source ? rows : columns) < kGroups * kSide) return wide<1>(tile, at, flip);
+    }
+    const auto each = [=](int64_t down, int64_t across, bool rows_inside, auto transpose) {
+      const auto visit = [=](int64_t row, int64_t column) {
+        transpose(at.source + column * column_step + row * kCell,
+                  at.destination + row * row_step + column * kCell);
+      };
+      cover(rows_inside ? columns : rows, rows_inside ? across : down, [=](int64_t outer) {
+        cover(rows_inside ? rows : columns, rows_inside ? down : across, [=](int64_t inner) {
+          visit(rows_inside ? inner : outer, rows_inside ? outer : inner);
+        });
       });
+    };
+    constexpr int kLong = kGroups * kSide;
+    if constexpr (kGroups > 1 && kCell >= 4) {
+      if (rows >= kLong && columns >= kLong) {
+        return each(kLong, kLong, streams_source, [=](const std::byte* from, std::byte* to) {
+          whole_square(from, column_step, to, row_step, flip);
+        });
+      }
+    }
+    if (streams_source) {
+      return each(kLong, kSide, true, [=](const std::byte* from, std::byte* to) {
+        squares<1, kGroups>(from, column_step, to, row_step, flip);
+      });
+    }
+    each(kSide, kLong, false, [=](const std::byte* from, std::byte* to) {
+      squares<kGroups, 1>(from, column_step, to, row_step, flip);
     });
   }
 
   static HWY_NOINLINE void partial_square(const Tile& tile, const Cursor& at, uint64_t flip) {
-    squares<kGroupBytes>(at.source, tile.columns.step.source, at.destination,
-                         tile.rows.step.destination, flip, tile.rows.extent, tile.columns.extent);
+    squares<1, 1>(at.source, tile.columns.step.source, at.destination, tile.rows.step.destination,
+                  flip, tile.rows.extent, tile.columns.extent);
   }
 
   // Each row is stored a whole group wide. That spills zeros into padding, or into later rows,
@@ -231,7 +328,7 @@ struct Transposer {
   static void run(const Transform& transform, const Tile& tile, const Cursor& at) {
     const int64_t rows = tile.rows.extent;
     const int64_t columns = tile.columns.extent;
-    if (rows >= kSide && columns >= kSide) return wide<kVectorBytes>(tile, at, flip_of(transform));
+    if (rows >= kSide && columns >= kSide) return wide<kVectorGroups>(tile, at, flip_of(transform));
     if constexpr (kSide > 3) {
       const auto are_pixels = [](int64_t count, int64_t step, const std::byte* address) {
         return count * kCell >= kVectorBytes && step == 3 * kCell &&
@@ -251,6 +348,7 @@ struct Transposer {
 };
 
 constexpr MoveKernels kKernels{copy,
+                               copy_padded,
                                {Transposer<1>::run, Transposer<2>::run, Transposer<4>::run,
                                 Transposer<8>::run, Transposer<16>::run}};
 

@@ -101,17 +101,21 @@ Json operator_json(const Model& model, size_t index) {
 
 std::vector<Layer> layers_of(const Model& model) {
   std::vector<Layer> layers;
-  std::set<std::string> taken;
   for (size_t index = 0; index < model.info().operator_count; ++index) {
     const npu_operator& operation = model.operator_at(index);
     for (const int32_t id : std::span(operation.outputs, operation.output_count)) {
-      std::string stem = percent_encoded(model.tensor(id).name());
-      // An encoded name has no '@', so these collide with none.
-      if (stem.empty() || stem.size() > kLongestStem || !taken.insert(stem).second) {
-        stem = fmt::format("@{}", id);
-      }
-      layers.push_back({index, static_cast<uint32_t>(id), stem + ".npy"});
+      layers.push_back({index, static_cast<uint32_t>(id)});
     }
+  }
+  // A node that became several operators may give its name to each; the last holds its result.
+  std::set<std::string> taken;
+  for (size_t left = layers.size(); left > 0; --left) {
+    Layer& layer = layers[left - 1];
+    std::string stem = percent_encoded(model.tensor(layer.tensor).name());
+    if (stem.empty() || stem.size() > kLongestStem || !taken.insert(stem).second) {
+      stem = fmt::format("@{}", layer.tensor);  // no encoded name has this sign
+    }
+    layer.file_name = stem + ".npy";
   }
   return layers;
 }
