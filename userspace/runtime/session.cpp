@@ -44,11 +44,11 @@ Session::Session(std::shared_ptr<Device> device, std::shared_ptr<const Model> mo
                  const npu_session_options& options)
     : device_(std::move(device)),
       model_(std::move(model)),
+      target_(device_->target(options.threads)),
       timeout_ns_(device_->info().default_timeout_ns),
       queue_(std::make_shared<Queue>(device_)) {
   timeout_ns_ = checked_timeout(options.timeout_ns);
-  program_ =
-      device_->load(*model_, device_->target(options.threads), priority_of(options.priority));
+  program_ = device_->load(*model_, target_, priority_of(options.priority));
   first_job_ = make_job();
   ready_job_ = first_job_.get();
   device_->sessions.add(program_->footprint.total());

@@ -26,6 +26,7 @@ class Session {
   const Model& model() const { return *model_; }
   Device& device() const { return *device_; }
   Queue& queue() const { return *queue_; }
+  const Target& target() const { return target_; }
 
   // 0 gives the session's timeout. Fails for one that the device does not take.
   int64_t checked_timeout(int64_t timeout_ns) const;
@@ -40,6 +41,7 @@ class Session {
 
   const std::shared_ptr<Device> device_;
   const std::shared_ptr<const Model> model_;
+  const Target target_;
   int64_t timeout_ns_;
   std::unique_ptr<LoadedProgram> program_;
   const std::shared_ptr<Queue> queue_;

@@ -37,6 +37,9 @@ NPU_API void npu_session_destroy(npu_session* session);
 NPU_API const npu_model* npu_session_model(const npu_session* session);
 NPU_API npu_device* npu_session_device(const npu_session* session);
 
+// The cores that its jobs may use; 0 only for a NULL session.
+NPU_API uint32_t npu_session_threads(const npu_session* session);
+
 // The next job to be submitted starts from the initial recurrent state.
 NPU_API npu_status npu_session_reset_state(npu_session* session);
 

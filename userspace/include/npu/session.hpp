@@ -82,6 +82,7 @@ class ModelSession : public Owner<npu_session, npu_session_destroy> {
   const npu_device_info& device_info() const {
     return *npu_device_get_info(npu_session_device(get()));
   }
+  uint32_t threads() const { return npu_session_threads(get()); }
 
   void run(const MemoryList& inputs, const MemoryList& outputs) const {
     check(npu_session_run(get(), inputs.data(), inputs.size(), outputs.data(), outputs.size()));

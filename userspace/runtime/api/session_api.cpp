@@ -66,6 +66,10 @@ npu_device* npu_session_device(const npu_session* session) {
   return session != nullptr ? const_cast<npu_device*>(&session->device) : nullptr;
 }
 
+uint32_t npu_session_threads(const npu_session* session) {
+  return session != nullptr ? session->session->target().threads : 0;
+}
+
 npu_status npu_session_reset_state(npu_session* session) {
   return guarded([&] { session_of(session)->queue().reset_state(); });
 }
