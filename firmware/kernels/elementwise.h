@@ -65,7 +65,7 @@ struct ElementwiseKernels {
                          uint8_t* output, int64_t count);
 
   Unary clamp, absolute, negate, exp, sqrt, rsqrt, reciprocal, logistic, tanh, erf, gelu, gelu_tanh;
-  Unary leaky_relu, hard_sigmoid, hard_swish, elu, softplus;
+  Unary leaky_relu, hard_sigmoid, hard_swish, elu, softplus, floor, ceil, round_even;
   Binary add, subtract, multiply, divide, minimum, maximum, squared_difference, prelu;
 
   void (*dequantize)(const NarrowCoding&, const std::byte* input, float* output, int64_t count);

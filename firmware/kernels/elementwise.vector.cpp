@@ -42,6 +42,15 @@ NPU_INLINE Floats absolute(Floats x) {
 NPU_INLINE Floats negated(Floats x) {
   return hn::Neg(x);
 }
+NPU_INLINE Floats rounded_down(Floats x) {
+  return hn::Floor(x);
+}
+NPU_INLINE Floats rounded_up(Floats x) {
+  return hn::Ceil(x);
+}
+NPU_INLINE Floats rounded(Floats x) {
+  return hn::Round(x);
+}
 NPU_INLINE Floats root(Floats x) {
   return hn::Sqrt(x);
 }
@@ -228,6 +237,9 @@ const ElementwiseKernels Compiled<ElementwiseKernels, kIsa>::kernels = {
     .hard_swish = unary<hard_swish>,
     .elu = unary<elu>,
     .softplus = unary<softplus>,
+    .floor = unary<rounded_down>,
+    .ceil = unary<rounded_up>,
+    .round_even = unary<rounded>,
     .add = binary<sum>,
     .subtract = binary<difference>,
     .multiply = binary<product>,

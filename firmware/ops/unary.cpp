@@ -69,11 +69,11 @@ FloatKernel float_kernel(Kind kind, const ElementwiseKernels& kernels) {
     case Kind::Log:
       return {each<::logf>, kScalar};
     case Kind::Floor:
-      return {each<::floorf>, kScalar};
+      return {kernels.floor};
     case Kind::Ceil:
-      return {each<::ceilf>, kScalar};
+      return {kernels.ceil};
     case Kind::RoundEven:
-      return {each<::nearbyintf>, kScalar};
+      return {kernels.round_even};
     case Kind::Sign:
       return {each<sign>, kScalar};
     case Kind::Sin:

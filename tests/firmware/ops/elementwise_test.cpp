@@ -166,6 +166,8 @@ TEST_F(Elementwise, FunctionsMatchTheStandardLibraryOutToTheExtremes) {
       {UnaryKind::HardSwish, [](double x) { return x * std::clamp(x / 4 + 0.5, 0.0, 1.0); }},
       {UnaryKind::Elu, [](double x) { return x < 0 ? std::expm1(x) / 4 : x; }},
       {UnaryKind::Softplus, [](double x) { return x > 50 ? x : std::log1p(std::exp(x)); }},
+      {UnaryKind::Floor, [](double x) { return std::floor(x); }},
+      {UnaryKind::Ceil, [](double x) { return std::ceil(x); }},
       {UnaryKind::RoundEven, [](double x) { return std::nearbyint(x); }},
   };
   Numbers finite{88, -88, 200, -200, 1e-20F};
