@@ -102,6 +102,7 @@ int npu_fake_init_bare(struct kunit *test)
 
 	fake->dev = kunit_device_register(test, "npu-fake");
 	KUNIT_ASSERT_NOT_ERR_OR_NULL(test, fake->dev);
+	fake->dev->dma_parms = &fake->dma_parameters;
 	test->priv = fake;
 	return kunit_add_action_or_reset(test, npu_fake_remove, fake);
 }

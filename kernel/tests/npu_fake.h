@@ -18,6 +18,8 @@ struct npu_fake {
 	struct npu_work *work;
 	/** @dev: The bus's device. */
 	struct device *dev;
+	/** @dma_parameters: What a real bus would give @dev. */
+	struct device_dma_parameters dma_parameters;
 	/** @npu: The driver's device, once created. */
 	struct npu_device *npu;
 	/** @client: A client, once booted. */
