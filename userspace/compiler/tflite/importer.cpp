@@ -17,6 +17,9 @@ namespace {
 using SignatureEntries = flatbuffers::Vector<flatbuffers::Offset<schema::SignatureEntry>>;
 
 constexpr std::string_view kBatch = "batch";
+// Constants may take this much more than the file, through tables, widening and shared buffers.
+constexpr int64_t kConstantGrowth = 64;
+constexpr int64_t kConstantAllowance = 128 << 20;
 
 const std::map<std::string_view, Converter>& converters() {
   static const auto by_name = [] {
@@ -106,14 +109,23 @@ void require_known_dimensions(const std::vector<Declared>& inputs, const Compile
 class Importer {
  public:
   explicit Importer(const Bytes& bytes)
-      : file_(bytes), tensors_(file_, builder_), lost_(count_of(file_.graph().tensors())) {}
+      : file_(bytes),
+        tensors_(file_, builder_),
+        lost_(count_of(file_.graph().tensors())),
+        constant_limit_(kConstantAllowance + kConstantGrowth * std::ssize(bytes.view)) {}
 
   Program run(const CompileOptions& options) && {
     Interface interface = read_interface(file_, options);
     require_known_dimensions(interface.inputs, options);
     for (Declared& input : interface.inputs) add_input(input);
     const auto* operators = file_.graph().operators();
-    for (uint32_t i = 0; i < count_of(operators); ++i) add_node(i, *operators->Get(i));
+    require(count_of(operators) <= limits::kOperations, Code::LimitExceeded,
+            "the model has {} nodes, and the limit is {}", count_of(operators),
+            limits::kOperations);
+    for (uint32_t i = 0; i < count_of(operators); ++i) {
+      add_node(i, *operators->Get(i));
+      count_new_constants();
+    }
     refusals_.require_none();
     for (Declared& output : interface.outputs) {
       output.port.tensor = tensors_.get(output.index);
@@ -156,6 +168,16 @@ class Importer {
     }
   }
 
+  void count_new_constants() {
+    const std::vector<Tensor>& tensors = builder_.program().tensors;
+    for (; counted_tensors_ < tensors.size(); ++counted_tensors_) {
+      if (tensors[counted_tensors_].constant) constant_bytes_ += tensors[counted_tensors_].bytes();
+    }
+    require(constant_bytes_ <= constant_limit_, Code::LimitExceeded,
+            "the model's constants grow to {} bytes, and the limit for a file of its size is {}",
+            constant_bytes_, constant_limit_);
+  }
+
   static const Converter& find_converter(std::string_view name, bool custom) {
     const auto found = converters().find(name);
     require(found != converters().end() && found->second.custom == custom, Code::Unsupported, "{}",
@@ -186,6 +208,9 @@ class Importer {
   TensorMap tensors_;
   Refusals refusals_;
   std::vector<bool> lost_;
+  int64_t constant_limit_;
+  int64_t constant_bytes_ = 0;
+  size_t counted_tensors_ = 0;
 };
 
 }  // namespace

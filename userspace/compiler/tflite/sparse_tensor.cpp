@@ -11,7 +11,7 @@ namespace npu::tflite {
 namespace {
 
 // Pruning stops well short of this, and a small file must not be able to claim much memory.
-constexpr int64_t kMostElementsPerValue = 1024;
+constexpr int64_t kMostElementsPerValue = 200;
 
 void require_sound(bool condition) {
   require(condition, Code::InvalidModel, "a sparse tensor's indices do not fit its shape or data");

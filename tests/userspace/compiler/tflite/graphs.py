@@ -9,6 +9,7 @@ import flatbuffers
 import numpy as np
 import pytest
 import tensorflow as tf
+from damage import survive_wild_values
 from support import libnpu
 from tensorflow.lite.python import schema_py_generated as schema
 
@@ -35,10 +36,16 @@ class Value:
 
 
 def graphs(count):
-    """Empty graphs with seeds of their own. NPU_ORACLE_ROUNDS multiplies their number."""
+    """Empty graphs with seeds of their own. NPU_ORACLE_ROUNDS multiplies their number.
+
+    Once the test has filled and checked them, some are damaged too, so that each operator is.
+    """
     test = os.environ["PYTEST_CURRENT_TEST"].split("::")[-1]
     for seed in range(count * int(os.environ.get("NPU_ORACLE_ROUNDS", "1"))):
-        yield Graph([zlib.crc32(test.encode()), seed])
+        graph = Graph([zlib.crc32(test.encode()), seed])
+        yield graph
+        if seed % 10 == 0 and graph.main.operators:
+            survive_wild_values(graph, 8)
 
 
 class Graph:

@@ -94,6 +94,13 @@ def test_a_wild_index_or_size_is_named(owner, field, value, message):
     assert message in refusal(graph.file())
 
 
+def test_a_small_file_cannot_ask_for_many_large_tables():
+    graph = Graph()
+    graph.add("RELU", [graph.port("int16", (4,))], "int16")
+    graph.main.operators *= 1100
+    assert "constants grow to" in refusal(graph.file())
+
+
 def test_each_offending_node_gets_a_line_and_the_interface_stays_readable():
     graph = Graph()
     value = graph.port("float32", (2, 3))
