@@ -41,9 +41,17 @@ class Row {
   }
 
   void write_logarithms(float* output) const {
-    Floats sum = exponential(last_ - highest_);
-    for (int64_t at = 0; at < whole_; at += kLanes) sum += exponential(below_highest(at));
-    const Floats offset = floats(::logf(hn::GetLane(hn::SumOfLanes(kFull<float>, sum))));
+    // Each maximum adds exactly 1, which would swallow the other terms if they are tiny.
+    Floats sum = floats(0);
+    size_t maxima = 0;
+    const auto add = [&](Floats difference) {
+      sum += hn::IfThenZeroElse(difference == floats(0), exponential(difference));
+      maxima += hn::CountTrue(kFull<float>, difference == floats(0));
+    };
+    add(last_ - highest_);
+    for (int64_t at = 0; at < whole_; at += kLanes) add(below_highest(at));
+    const float others = hn::GetLane(hn::SumOfLanes(kFull<float>, sum));
+    const Floats offset = floats(::log1pf(others + (static_cast<float>(maxima) - 1)));
     for (int64_t at = 0; at < whole_; at += kLanes) {
       store_lanes(below_highest(at) - offset, output + at);
     }

@@ -10,6 +10,7 @@
 
 #include "firmware/kernels/fixed_point_functions.h"
 #include "firmware/kernels/interpolated_table.h"
+#include "firmware/kernels/lookup.h"
 #include "firmware/program/node.h"
 #include "firmware/program/plan.h"
 
@@ -58,19 +59,25 @@ std::vector<Shape> check(const Node& node) {
 
 template <class Element>
 int maximum_of(const Element* row, int64_t depth) {
+  // Compilers vectorise a loop of a fixed length.
+  constexpr int kChunk = 64;
   Element highest = row[0];
-  for (int64_t i = 1; i < depth; ++i) highest = std::max(highest, row[i]);
+  for (; depth >= kChunk; row += kChunk, depth -= kChunk) {
+    for (int i = 0; i < kChunk; ++i) highest = row[i] > highest ? row[i] : highest;
+  }
+  for (int64_t i = 0; i < depth; ++i) highest = std::max(highest, row[i]);
   return highest;
 }
 
 // All that is needed of a byte that lies some steps below its row's maximum.
 class ByteExponentials {
  public:
-  ByteExponentials(float scale, float beta)
-      : to_difference_(quantize_multiplier(
+  ByteExponentials(float scale, float beta, Isa isa)
+      : look_up_(kernels_for<LookupKernels>(isa).bytes),
+        to_difference_(quantize_multiplier(
             std::clamp(double{beta} * scale * (1 << (31 - kDifferenceBits)), 1.0, 0x1p30 - 1))),
         reach_(((1 << kDifferenceBits) - 1) << (31 - kDifferenceBits) >> to_difference_.shift) {
-    for (int steps = 0; steps <= std::min(reach_, 255); ++steps) {
+    for (int steps = 0; steps <= std::min(reach_, kValues - 1); ++steps) {
       exponentials_[steps] = Q31::exp(difference(steps), kDifferenceBits);
       terms_[steps] = rounding_shift(exponentials_[steps], kSumBits);
     }
@@ -84,11 +91,22 @@ class ByteExponentials {
     const int64_t half = int64_t{1} << (shift - 1);
     constexpr int64_t kLowest = std::numeric_limits<Output>::min();
     constexpr int64_t kHighest = std::numeric_limits<Output>::max();
-    for (int64_t i = 0; i < depth; ++i) {
-      const int64_t steps =
-          (multiply_q31(scale.value, exponentials_[highest - row[i]]) + half) >> shift;
-      output[i] = static_cast<Output>(std::min(steps + kLowest, kHighest));
+    const auto probability = [&](int value) {
+      const int64_t product = multiply_q31(scale.value, exponentials_[highest - value]);
+      return static_cast<Output>(std::min(((product + half) >> shift) + kLowest, kHighest));
+    };
+    if constexpr (sizeof(Output) == 1) {
+      // A long row has more elements than distinct values.
+      if (depth > kValues) {
+        std::array<uint8_t, kValues> table{};
+        for (int value = std::numeric_limits<Input>::min(); value <= highest; ++value) {
+          table[static_cast<uint8_t>(value)] = probability(value);
+        }
+        return look_up_(table.data(), reinterpret_cast<const uint8_t*>(row),
+                        reinterpret_cast<uint8_t*>(output), depth);
+      }
     }
+    for (int64_t i = 0; i < depth; ++i) output[i] = probability(row[i]);
   }
 
   template <class Element>
@@ -108,6 +126,8 @@ class ByteExponentials {
   }
 
  private:
+  static constexpr int kValues = 256;
+
   int32_t difference(int steps) const { return rescale(-steps, to_difference_); }
 
   template <class Input>
@@ -117,16 +137,17 @@ class ByteExponentials {
     return static_cast<int32_t>(std::min<int64_t>(total, INT32_MAX));
   }
 
+  decltype(LookupKernels::bytes) look_up_;
   Multiplier to_difference_;
   int32_t reach_;  // further steps than this do not fit a difference, and count as nothing
-  std::array<int32_t, 256> exponentials_{};
-  std::array<int32_t, 256> terms_{};
+  std::array<int32_t, kValues> exponentials_{};
+  std::array<int32_t, kValues> terms_{};
 };
 
 // The int16 form, in Q15 by two interpolated tables.
 class WordExponentials {
  public:
-  WordExponentials(float scale, float beta)
+  WordExponentials(float scale, float beta, Isa /*isa*/)
       : to_position_(quantize_multiplier(scale * beta / (10.0 / kRange))) {}
 
   void probabilities(const int16_t* row, int64_t depth, int16_t* output) const {
@@ -177,8 +198,8 @@ void add_rows(const Node& node, Plan& plan, double nanoseconds_each, Function fu
 template <class Tables, class Input, class Output>
 void add_quantized(const Node& node, Plan& plan,
                    void (Tables::*method)(const Input*, int64_t, Output*) const) {
-  const auto tables = std::make_shared<const Tables>(node.input(0).quantization.scale(),
-                                                     node.attributes<format::SoftmaxT>().beta);
+  const auto tables = std::make_shared<const Tables>(
+      node.input(0).quantization.scale(), node.attributes<format::SoftmaxT>().beta, plan.isa());
   add_rows<Input, Output>(node, plan, 1.5,
                           [=](const Input* input, Output* output, int64_t rows, int64_t depth) {
                             for (int64_t row = 0; row < rows; ++row) {
