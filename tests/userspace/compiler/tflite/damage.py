@@ -4,7 +4,7 @@
 import numpy as np
 from support import libnpu
 
-WILD = [0, 1, -1, 2, 7, -9, 65536, 2**31 - 1, -(2**31)]
+WILD = [0, 1, -1, 2, 7, -9, 300, 2**31 - 1, -(2**31)]
 WILD_SCALES = [0, -1, 1e-38, 1e-9, 1e9, 3e38, np.inf, np.nan]
 # A damaged model may be valid and huge; those are only loaded.
 MOST_ELEMENTS = 1 << 20
