@@ -8,9 +8,11 @@ namespace npu {
 
 inline constexpr int kMaxLanes = 16;
 
-// Lane i of the result, if bit i is set in `taken`, is lane from[i] of the source.
+inline constexpr uint8_t kNoLane = 0x80;
+
+// Lane i of the result is this lane of the source, or kNoLane. It runs on through as many cells as
+// fit, so that it is ready for a shuffle of bytes.
 struct LaneChoice {
-  uint32_t taken;
   uint8_t from[kMaxLanes];
 };
 
@@ -31,6 +33,13 @@ struct ChannelSearch {
   int64_t block_stride = 0;
 };
 
+struct LaneSearch {
+  int32_t cells = 0;
+  bool smallest = false;
+  bool last_of_equals = false;
+  int64_t stride = 0;
+};
+
 // These work across the channels of Blocked tensors, and read into the guard past them.
 struct ChannelKernels {
   // Lanes that no source gives come from the one cell at `background`, if there is one.
@@ -39,9 +48,12 @@ struct ChannelKernels {
   // Finds the channel that holds each pixel's extreme.
   using Find = void (*)(const ChannelSearch&, const std::byte* input, std::byte* positions,
                         int64_t pixels);
+  // Finds the cell that holds each lane's extreme.
+  using FindDown = void (*)(const LaneSearch&, const std::byte* input, int32_t* positions);
 
   Mix mix_bytes, mix_words;
   Find find_in_bytes, find_in_floats;
+  FindDown find_down_bytes, find_down_floats;
 };
 
 }  // namespace npu

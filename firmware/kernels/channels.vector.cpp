@@ -13,13 +13,8 @@ struct ByteShuffle {
   UInt8s taken;
 
   NPU_INLINE void prepare(const LaneChoice& choice) {
-    uint8_t lanes[16];
-    for (int lane = 0; lane < 16; ++lane) {
-      const int within = lane % kLanes;
-      lanes[lane] = (choice.taken >> within & 1) != 0 ? lane - within + choice.from[within] : 0x80;
-    }
-    order = hn::LoadDup128(kFull<uint8_t>, lanes);
-    taken = hn::VecFromMask(kFull<uint8_t>, order < hn::Set(kFull<uint8_t>, 0x80));
+    order = hn::LoadDup128(kFull<uint8_t>, choice.from);
+    taken = hn::VecFromMask(kFull<uint8_t>, order < hn::Set(kFull<uint8_t>, kNoLane));
   }
   NPU_INLINE UInt8s operator()(UInt8s source) const {
     return hn::TableLookupBytesOr0(source, order);
@@ -32,44 +27,64 @@ struct WordShuffle {
   Int32s taken;
 
   NPU_INLINE void prepare(const LaneChoice& choice) {
-    order = load_lanes(choice.from);
-    const Int32s bits = integers(static_cast<int32_t>(choice.taken)) >> hn::Iota(kFull<int32_t>, 0);
-    taken = hn::Neg(bits & integers(1));
+    const Int32s lanes = load_lanes(choice.from);
+    order = lanes & integers(kLanes - 1);
+    taken = hn::VecFromMask(kFull<int32_t>, lanes < integers(kNoLane));
   }
   NPU_INLINE Int32s operator()(Int32s source) const {
     return hn::TableLookupLanes(source, hn::IndicesFromVec(kFull<int32_t>, order)) & taken;
   }
 };
 
-template <class Shuffle>
-void mix(const MixSource* sources, int count, const std::byte* background, std::byte* output,
-         int64_t cells) {
+// For 1 to kSources sources. Missing ones repeat the last, which changes nothing.
+template <class Shuffle, int kSources>
+void mix_some(const MixSource* sources, int count, Vector<typename Shuffle::Element> rest,
+              std::byte* output, int64_t bytes) {
   using Element = typename Shuffle::Element;
-  constexpr int64_t kCellBytes = kLanes * sizeof(Element);
-  Spilled<Element> repeated(hn::Zero(kFull<Element>));
-  for (int64_t lane = 0; background != nullptr && lane < kVectorBytes / kCellBytes; ++lane) {
-    std::memcpy(repeated.lanes + lane * kLanes, background, kCellBytes);
-  }
-  Vector<Element> rest = repeated.vector();
-  Shuffle shuffles[kLanes];
-  for (int index = 0; index < count; ++index) {
-    shuffles[index].prepare(*sources[index].lanes);
+  Shuffle shuffles[kSources];
+  const std::byte* cells[kSources];
+#pragma GCC unroll 4
+  for (int index = 0; index < kSources; ++index) {
+    const MixSource& source = sources[index < count ? index : count - 1];
+    cells[index] = source.cells;
+    shuffles[index].prepare(*source.lanes);
     rest = hn::AndNot(shuffles[index].taken, rest);
   }
   const auto mixed = [&](int64_t offset) NPU_INLINE_LAMBDA {
     Vector<Element> result = rest;
-    for (int index = 0; index < count; ++index) {
-      const auto* source = reinterpret_cast<const Element*>(sources[index].cells + offset);
+#pragma GCC unroll 4
+    for (int index = 0; index < kSources; ++index) {
+      const auto* source = reinterpret_cast<const Element*>(cells[index] + offset);
       result |= shuffles[index](hn::LoadU(kFull<Element>, source));
     }
     return result;
   };
-  const int64_t bytes = cells * kCellBytes;
   int64_t done = 0;
   for (; done + kVectorBytes <= bytes; done += kVectorBytes) {
     hn::StoreU(mixed(done), kFull<Element>, reinterpret_cast<Element*>(output + done));
   }
   if (done < bytes) std::memcpy(output + done, Spilled<Element>(mixed(done)).lanes, bytes - done);
+}
+
+template <class Shuffle>
+void mix(const MixSource* sources, int count, const std::byte* background, std::byte* output,
+         int64_t cells) {
+  using Element = typename Shuffle::Element;
+  constexpr int64_t kCellBytes = kLanes * sizeof(Element);
+  if (count == 0) {
+    for (int64_t cell = 0; cell < cells; ++cell) {
+      std::memcpy(output + cell * kCellBytes, background, kCellBytes);
+    }
+    return;
+  }
+  Spilled<Element> rest(hn::Zero(kFull<Element>));
+  for (int64_t cell = 0; background != nullptr && cell < kVectorBytes / kCellBytes; ++cell) {
+    std::memcpy(rest.lanes + cell * kLanes, background, kCellBytes);
+  }
+  const auto kernel = count <= 2   ? mix_some<Shuffle, 2>
+                      : count <= 4 ? mix_some<Shuffle, 4>
+                                   : mix_some<Shuffle, kLanes>;
+  kernel(sources, count, rest.vector(), output, cells * kCellBytes);
 }
 
 // Lane i of the result is the largest lane of vector(first + i).
@@ -83,6 +98,34 @@ NPU_INLINE Int32s largest_of_each(Vectors vector, int first = 0) {
     return hn::Max(hn::ConcatEven(kFull<int32_t>, high, low),
                    hn::ConcatOdd(kFull<int32_t>, high, low));
   }
+}
+
+NPU_INLINE Int32s key_of(const uint8_t* cell) {
+  return load_pixel(cell);
+}
+
+// From the bits of floats.
+NPU_INLINE Int32s key_of(const int32_t* cell) {
+  const Int32s bits = load_lanes(cell);
+  const Int32s size = hn::Min(bits & integers(INT32_MAX), integers(kNotANumberKey));
+  const auto negative = hn::And(bits < integers(0), size < integers(kNotANumberKey));
+  return hn::IfThenElse(negative, hn::Neg(size), size);
+}
+
+template <class Element>
+void find_down(const LaneSearch& search, const std::byte* input, int32_t* positions) {
+  const Int32s flip = integers(search.smallest ? -1 : 0);
+  // No key is the lowest int32, so this cannot overflow.
+  const Int32s slack = integers(search.last_of_equals ? 0 : 1);
+  Int32s best = integers(INT32_MIN);
+  Int32s found = integers(0);
+  for (int32_t position = 0; position < search.cells; ++position) {
+    const Int32s keys =
+        key_of(reinterpret_cast<const Element*>(input + position * search.stride)) ^ flip;
+    found = hn::IfThenElse(keys - slack < best, found, integers(position));
+    best = hn::Max(best, keys);
+  }
+  store_lanes(found, positions);
 }
 
 // Searches kLanes pixels at a time. A channel's rank among equals is its position, with the bits
@@ -159,12 +202,8 @@ void find_in_floats(const ChannelSearch& search, const std::byte* input, std::by
                     int64_t pixels) {
   const Finder finder(search);
   const Int32s flip = integers(search.smallest ? -1 : 0);
-  const auto key = [&](int, const int32_t* cell, Int32s) NPU_INLINE_LAMBDA {
-    const Int32s bits = load_lanes(cell);
-    const Int32s size = hn::Min(bits & integers(INT32_MAX), integers(kNotANumberKey));
-    const auto negative = hn::And(bits < integers(0), size < integers(kNotANumberKey));
-    return hn::IfThenElse(negative, hn::Neg(size), size) ^ flip;
-  };
+  const auto key = [&](int, const int32_t* cell, Int32s)
+                       NPU_INLINE_LAMBDA { return key_of(cell) ^ flip; };
   finder.store_all(positions, pixels, [&](int64_t first) NPU_INLINE_LAMBDA {
     const int32_t* cells = reinterpret_cast<const int32_t*>(input) + first * kLanes;
     const Spilled<int32_t> extremes(finder.largest(cells, key));
@@ -183,6 +222,8 @@ const ChannelKernels Compiled<ChannelKernels, kIsa>::kernels = {
     .mix_words = mix<WordShuffle>,
     .find_in_bytes = find_in_bytes,
     .find_in_floats = find_in_floats,
+    .find_down_bytes = find_down<uint8_t>,
+    .find_down_floats = find_down<int32_t>,
 };
 
 }  // namespace npu

@@ -56,6 +56,19 @@ struct ByteArithmetic {
   UniformScales right_scales;
 };
 
+// left * left_factor + right * right_factor + offset, in fixed point. Its whole part is the result,
+// unless its fraction is `doubtful` or less.
+struct SumEstimate {
+  int32_t fraction_bits = 0;
+  int32_t left_flip = 0;
+  int32_t right_flip = 0;
+  int32_t left_factor = 0;
+  int32_t right_factor = 0;
+  int32_t offset = 0;
+  int32_t doubtful = 0;
+  ByteResult result;  // whose scales are not used
+};
+
 // Each works along `count` consecutive elements and touches no others.
 struct ElementwiseKernels {
   using Unary = void (*)(const FloatParameters&, const float* input, float* output, int64_t count);
@@ -76,6 +89,9 @@ struct ElementwiseKernels {
 
   // Every multiplier must be reducing.
   Bytes add_bytes, multiply_bytes;
+  // Stops before the first vector that is partial or holds a doubt, and returns how far it came.
+  int64_t (*estimate_sums)(const SumEstimate&, const uint8_t* left, const uint8_t* right,
+                           uint8_t* output, int64_t count);
 };
 
 }  // namespace npu

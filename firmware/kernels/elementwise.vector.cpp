@@ -216,6 +216,47 @@ void multiply_bytes(const ByteArithmetic& arithmetic, const uint8_t* left, const
             [](Int32s x, Int32s y) NPU_INLINE_LAMBDA { return x * y; });
 }
 
+template <bool kFlips>
+int64_t estimate_sums(const SumEstimate& estimate, const uint8_t* left, const uint8_t* right,
+                      uint8_t* output, int64_t count) {
+  const Int32s flips[] = {integers(estimate.left_flip), integers(estimate.right_flip)};
+  const Int32s factors[] = {integers(estimate.left_factor), integers(estimate.right_factor)};
+  const Int32s offset = integers(estimate.offset);
+  const Int32s shift = integers(estimate.fraction_bits);
+  const Int32s fraction = integers((1 << estimate.fraction_bits) - 1);
+  const Int32s doubtful = integers(estimate.doubtful);
+  const ByteOutput bounds = estimate.result.output;
+  const UInt8s flip = hn::Set(kFull<uint8_t>, estimate.result.flip);
+  const auto term = [&](const uint8_t* bytes, int side) NPU_INLINE_LAMBDA {
+    return (kFlips ? load_pixel(bytes) ^ flips[side] : load_pixel(bytes)) * factors[side];
+  };
+  int64_t done = 0;
+  for (; done + kVectorBytes <= count; done += kVectorBytes) {
+    Int32s sums[4];
+    Int32s least = fraction;
+#pragma GCC unroll 4
+    for (int quarter = 0; quarter < 4; ++quarter) {
+      const int64_t at = done + quarter * kLanes;
+      const Int32s sum = term(left + at, 0) + offset + term(right + at, 1);
+      least = hn::Min(least, sum & fraction);
+      sums[quarter] = sum >> shift;
+    }
+    if (!hn::AllTrue(kFull<int32_t>, least > doubtful)) [[unlikely]]
+      break;
+    const UInt8s bytes = pack_pixels(sums[0], sums[1], sums[2], sums[3], bounds.zero_point);
+    const UInt8s clamped = hn::Min(hn::Max(bytes, hn::Set(kFull<uint8_t>, bounds.minimum)),
+                                   hn::Set(kFull<uint8_t>, bounds.maximum));
+    hn::StoreU(clamped ^ flip, kFull<uint8_t>, output + done);
+  }
+  return done;
+}
+
+int64_t estimate_any_sums(const SumEstimate& estimate, const uint8_t* left, const uint8_t* right,
+                          uint8_t* output, int64_t count) {
+  const bool flips = (estimate.left_flip | estimate.right_flip) != 0;
+  return (flips ? estimate_sums<true> : estimate_sums<false>)(estimate, left, right, output, count);
+}
+
 }  // namespace
 
 template <>
@@ -253,6 +294,7 @@ const ElementwiseKernels Compiled<ElementwiseKernels, kIsa>::kernels = {
     .requantize = requantize_sums,
     .add_bytes = add_bytes,
     .multiply_bytes = multiply_bytes,
+    .estimate_sums = estimate_any_sums,
 };
 
 }  // namespace npu

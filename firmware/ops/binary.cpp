@@ -204,10 +204,11 @@ RowFunction make_binary(const Node& node, const RowCodings& codings) {
     return integer_rows(
         codings, [kind](int64_t left, int64_t right) { return integer_result(kind, left, right); });
   }
-  if (rounding != format::Rounding::Even) {
-    if (auto function = fixed_point_rows(kind, codings)) return *function;
-  }
-  return real_rows(kind, codings, rounding);
+  std::optional<RowFunction> function;
+  if (rounding != format::Rounding::Even) function = fixed_point_rows(kind, codings);
+  if (!function) function = real_rows(kind, codings, rounding);
+  if (kind != Kind::Add && kind != Kind::Subtract) return *function;
+  return with_estimates(*function, codings, kind == Kind::Add ? 1 : -1);
 }
 
 void lower_binary(const Node& node, Plan& plan) {

@@ -56,4 +56,7 @@ RowFunction integer_rows(const RowCodings& codings, Function function) {
 // The arithmetic of TensorFlow Lite's reference kernel, if it has one for these quantised operands.
 std::optional<RowFunction> fixed_point_rows(format::BinaryKind kind, const RowCodings& codings);
 
+// The same results as `exact`, which adds or subtracts quantised operands, but sooner.
+RowFunction with_estimates(RowFunction exact, const RowCodings& codings, int right_sign);
+
 }  // namespace npu

@@ -22,9 +22,14 @@ struct Recipe {
     while (index < count && (parts[index].input != origin.input || parts[index].block != block)) {
       ++index;
     }
-    if (index == count) parts[count++] = {origin.input, block, {}};
-    parts[index].lanes.taken |= 1U << lane;
-    parts[index].lanes.from[lane] = static_cast<uint8_t>(origin.channel % block_lanes);
+    if (index == count) {
+      parts[count++] = {origin.input, block, {}};
+      std::fill_n(parts[index].lanes.from, kMaxLanes, kNoLane);
+    }
+    for (int cell = 0; cell < kMaxLanes; cell += block_lanes) {
+      parts[index].lanes.from[cell + lane] =
+          static_cast<uint8_t>(cell + origin.channel % block_lanes);
+    }
   }
 };
 

@@ -16,7 +16,7 @@ constexpr size_t kMaxInputs = 3;
 constexpr int64_t kChunkBytes = 4096;
 constexpr double kPairNanoseconds = 0.4;
 // Smaller tensors do not repay the making of a table of pairs.
-constexpr int64_t kPairTableElements = 8192;
+constexpr int64_t kPairTableElements = 4096;
 
 // An input that has fewer elements than the output is spread out a chunk at a time, so that row
 // functions need know nothing of broadcasting.

@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: MIT
 // ArgExtreme and TopK.
 
+#include "firmware/ops/ranking.h"
+
 #include <algorithm>
 #include <cstring>
 
-#include "firmware/kernels/channels.h"
 #include "firmware/ops/coding.h"
 #include "firmware/ops/region.h"
 #include "firmware/program/node.h"
@@ -84,38 +85,67 @@ std::vector<Shape> check_extreme(const Node& node) {
   return {check_ranking(node, node.attributes<format::ArgExtremeT>().axis, node.output(), 1)};
 }
 
-void lower_over_blocks(const Node& node, Plan& plan, ChannelSearch search) {
-  const auto& kernels = kernels_for<ChannelKernels>(plan.isa());
-  const auto kernel =
-      node.input(0).type == kFloat32 ? kernels.find_in_floats : kernels.find_in_bytes;
+bool has_kernels(DataType type) {
+  return type == kFloat32 || type == kInt8 || type == kUInt8;
+}
+
+void lower_across_lanes(const Node& node, Plan& plan, BlockSearch blocks) {
   const Region input = read_region(plan, node.program, node.input_id(0), Storage::Blocked);
   const Place output = plan.write(node.output_id(), Storage::Dense);
-  const int64_t position_bytes = node.output().type.bytes();
-  search.block_stride = input.strides[input.last_axis()];
-  search.wide_positions = position_bytes == 8;
-  plan.add_step(share_out(node.output().shape.elements(),
-                          0.5 + 0.03 * static_cast<double>(search.channels),
-                          [=, from = input.place, cell = input.cell_bytes](
-                              const Frame& frame, int64_t first, int64_t last) {
-                            kernel(search, frame.at(from + first * cell),
-                                   frame.at(output + first * position_bytes), last - first);
-                          }));
+  blocks.search.block_stride = input.strides[input.last_axis()];
+  plan.add_step(share_out(
+      node.output().shape.elements(), 0.5 + 0.03 * static_cast<double>(blocks.search.channels),
+      [=, from = input.place, cell = input.cell_bytes](const Frame& frame, int64_t first,
+                                                       int64_t last) {
+        blocks.kernel(blocks.search, frame.at(from + first * cell),
+                      frame.at(output + first * blocks.position_bytes()), last - first);
+      }));
+}
+
+// Along any axis but the last, each lane of a block is a search of its own.
+void lower_down_lanes(const Node& node, Plan& plan) {
+  const auto& extreme = node.attributes<format::ArgExtremeT>();
+  const auto& kernels = kernels_for<ChannelKernels>(plan.isa());
+  const auto kernel =
+      node.input(0).type == kFloat32 ? kernels.find_down_floats : kernels.find_down_bytes;
+  const Region input = read_region(plan, node.program, node.input_id(0), Storage::Blocked);
+  const Place output = plan.write(node.output_id(), Storage::Dense);
+  const LaneSearch search{static_cast<int32_t>(input.extents[extreme.axis]), extreme.smallest,
+                          extreme.last_of_equals, input.strides[extreme.axis]};
+  const Walk lines = walk_over(std::array{input.sliced(extreme.axis, 0, 1)});
+  const int64_t channels = channels_of(node.output().shape);
+  const int64_t pixels = node.output().shape.elements() / channels;
+  plan.add_step(share_out(
+      lines.positions(), 30 + 2.0 * search.cells,
+      [=, from = input.place, lanes = int64_t{plan.block()}, type = node.output().type](
+          const Frame& frame, int64_t first, int64_t last) {
+        for (int64_t line = first; line < last; ++line) {
+          int32_t found[kMaxLanes] = {};
+          kernel(search, frame.at(from + lines.offsets_at(line)[0]), found);
+          int64_t positions[kMaxLanes];
+          std::copy_n(found, kMaxLanes, positions);
+          const int64_t channel = line / pixels * lanes;
+          store_integers(type, positions, std::min(lanes, channels - channel),
+                         frame.at(output + (line % pixels * channels + channel) * type.bytes()));
+        }
+      }));
 }
 
 void lower_extreme(const Node& node, Plan& plan) {
   const auto& extreme = node.attributes<format::ArgExtremeT>();
   const Tensor& input = node.input(0);
   const int64_t length = input.shape[extreme.axis];
-  const bool has_kernel = input.type == kFloat32 || input.type == kInt8 || input.type == kUInt8;
-  // Many lines repay a conversion to blocks.
-  const bool in_blocks = plan.storage(node.input_id(0)) == Storage::Blocked ||
-                         (node.output().shape.elements() >= 256 && 4 * length >= plan.block());
-  if (has_kernel && in_blocks && extreme.axis == input.shape.rank() - 1 &&
-      length <= kMaxSearchedChannels) {
-    lower_over_blocks(node, plan,
-                      {.channels = static_cast<int32_t>(length),
-                       .smallest = extreme.smallest,
-                       .last_of_equals = extreme.last_of_equals});
+  // Many short lines repay a conversion to blocks, and so do long ones side by side.
+  const bool blocked = plan.storage(node.input_id(0)) == Storage::Blocked;
+  const bool fills_blocks = 4 * channels_of(input.shape) >= plan.block();
+  if (const auto blocks = as_block_search(node, plan.isa());
+      blocks && (blocked || (fills_blocks && node.output().shape.elements() >= 256))) {
+    lower_across_lanes(node, plan, *blocks);
+    return;
+  }
+  if (has_kernels(input.type) && extreme.axis < input.shape.rank() - 1 &&
+      (blocked || (fills_blocks && length >= 16))) {
+    lower_down_lanes(node, plan);
     return;
   }
   const Lines lines(node, plan, extreme.axis, extreme.smallest);
@@ -197,4 +227,21 @@ const OperatorRegistration kTopK(
     {.kind = format::Operator::TopK, .max_inputs = 1, .check = check_top, .lower = lower_top});
 
 }  // namespace
+
+std::optional<BlockSearch> as_block_search(const Node& node, Isa isa) {
+  const auto* extreme = attributes_if<format::ArgExtremeT>(node.operation);
+  if (extreme == nullptr) return std::nullopt;
+  const Tensor& input = node.input(0);
+  if (!has_kernels(input.type) || extreme->axis != input.shape.rank() - 1 ||
+      channels_of(input.shape) > kMaxSearchedChannels) {
+    return std::nullopt;
+  }
+  const auto& kernels = kernels_for<ChannelKernels>(isa);
+  return BlockSearch{input.type == kFloat32 ? kernels.find_in_floats : kernels.find_in_bytes,
+                     {.channels = static_cast<int32_t>(channels_of(input.shape)),
+                      .smallest = extreme->smallest,
+                      .last_of_equals = extreme->last_of_equals,
+                      .wide_positions = node.output().type == kInt64}};
+}
+
 }  // namespace npu

@@ -111,6 +111,8 @@ void copy_pieces(const std::byte* source, int64_t source_stride, std::byte* dest
                  int64_t destination_stride, int64_t bytes, int64_t count) {
   if (destination_stride == bytes && source_stride == bytes) {
     std::memcpy(destination, source, bytes * count);
+  } else if (destination_stride == 1 && source_stride == 0 && bytes == 1) {
+    std::memset(destination, std::to_integer<int>(*source), count);
   } else if (destination_stride == bytes && source_stride == 0 && count > 64) {
     repeat_piece(source, destination, bytes, bytes * count);
   } else if (bytes > kLongRunBytes) {

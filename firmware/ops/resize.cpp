@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "firmware/ops/coding.h"
+#include "firmware/ops/ranking.h"
 #include "firmware/ops/region.h"
 #include "firmware/program/node.h"
 
@@ -58,7 +59,7 @@ struct AxisMap {
     const auto from = static_cast<float>(input);
     const auto to = static_cast<float>(output);
     if (aligns_corners()) {
-      const float span = (given_scale > 0 ? given_scale * from : to) - 1;
+      const float span = to - 1;
       if (span <= 0) return 0;
       return as_onnx ? x * (from - 1) / span : x * ((from - 1) / span);
     }
@@ -224,50 +225,112 @@ RowKernel interpolating_kernel(const Node& node, const Plan& plan, bool as_refer
   return through_reals(node, plan);
 }
 
-void lower(const Node& node, Plan& plan) {
-  const auto& resize = node.attributes<format::ResizeT>();
-  const DataType type = node.input(0).type;
-  const bool nearest = resize.kind == Kind::Nearest;
-  const bool as_onnx = node.operation.rounding == format::Rounding::Even;
-  const bool as_reference = !as_onnx && resize.kind == Kind::Linear;
-  const bool fixed_point = as_reference && (type == kInt8 || type == kInt16);
-  const Storage storage = nearest ? plan.storage(node.input_id(0)) : Storage::Blocked;
-  const Region input = read_region(plan, node.program, node.input_id(0), storage);
-  const Region output = write_region(plan, node.program, node.output_id(), storage);
-  const int64_t input_height = input.extents[1];
-  const int64_t height = output.extents[1];
-  const ResizeRow form{.taps = nearest ? 1 : (resize.kind == Kind::Linear ? 2 : kMaxTaps),
-                       .input_width = input.extents[2],
-                       .output_width = output.extents[2]};
-  const Place rows =
-      prepare_taps(plan, {resize, input_height, height, resize.height_scale, as_onnx}, fixed_point);
-  const Place columns =
-      prepare_taps(plan, {resize, form.input_width, form.output_width, resize.width_scale, as_onnx},
-                   fixed_point);
-  const RowKernel kernel =
-      nearest ? nearest_kernel(input.strides[2]) : interpolating_kernel(node, plan, as_reference);
-  const int64_t cells = (2 + kMaxTaps) * form.input_width + form.output_width;
+// Makes any row of the output. Rows count on through all images of all blocks.
+class RowMaker {
+ public:
+  RowMaker(const Node& node, Plan& plan, Storage storage) {
+    const auto& resize = node.attributes<format::ResizeT>();
+    const DataType type = node.input(0).type;
+    const bool nearest = resize.kind == Kind::Nearest;
+    const bool as_onnx = node.operation.rounding == format::Rounding::Even;
+    const bool as_reference = !as_onnx && resize.kind == Kind::Linear;
+    const bool fixed_point = as_reference && (type == kInt8 || type == kInt16);
+    const Region input = read_region(plan, node.program, node.input_id(0), storage);
+    input_ = input.place;
+    input_pitch_ = input.strides[1];
+    input_height_ = input.extents[1];
+    height_ = resize.size.height();
+    form_ = {.taps = nearest ? 1 : (resize.kind == Kind::Linear ? 2 : kMaxTaps),
+             .input_width = input.extents[2],
+             .output_width = resize.size.width()};
+    rows_ = prepare_taps(plan, {resize, input_height_, height_, resize.height_scale, as_onnx},
+                         fixed_point);
+    columns_ = prepare_taps(
+        plan, {resize, form_.input_width, form_.output_width, resize.width_scale, as_onnx},
+        fixed_point);
+    kernel_ =
+        nearest ? nearest_kernel(input.strides[2]) : interpolating_kernel(node, plan, as_reference);
+    const int64_t cells = nearest ? 0 : (2 + kMaxTaps) * form_.input_width + form_.output_width;
+    workspace_ = cells * plan.block() * static_cast<int64_t>(sizeof(float));
+  }
 
+  int64_t workspace() const { return workspace_; }
+  double nanoseconds() const {
+    return 10 + 1.5 * static_cast<double>(form_.input_width + form_.output_width);
+  }
+
+  void make(const Frame& frame, int64_t line, std::byte* output) const {
+    ResizeRow row = form_;
+    row.vertical = frame.at<Taps>(rows_) + line % height_;
+    row.columns = frame.at<Taps>(columns_);
+    for (int tap = 0; tap < row.taps; ++tap) {
+      const int64_t source = line / height_ * input_height_ + row.vertical->positions[tap];
+      row.inputs[tap] = frame.at(input_ + source * input_pitch_);
+    }
+    row.output = output;
+    row.workspace = frame.workspace;
+    kernel_(row);
+  }
+
+ private:
+  Place input_;
+  Place rows_;
+  Place columns_;
+  int64_t input_pitch_;
+  int64_t input_height_;
+  int64_t height_;
+  int64_t workspace_;
+  ResizeRow form_;
+  RowKernel kernel_;
+};
+
+// A segmentation model enlarges its scores only to pick the best of each pixel. Searched a row at a
+// time, they never leave the cache.
+void lower_with_search(const Node& search_node, Plan& plan, const RowMaker& maker,
+                       BlockSearch blocks) {
+  const Region scores = region_of(plan, search_node.input(0), Storage::Blocked);
+  const int64_t lines = scores.extents.product(0, 2);
+  const int64_t width = scores.extents[2];
+  const int64_t planes = scores.extents[3];
+  const int64_t pitch = blocks.search.block_stride = scores.strides[1];
+  plan.absorb(search_node.operation);
+  const Place output = plan.write(search_node.output_id(), Storage::Dense);
   plan.add_step(share_out(
-      output.bytes() / output.strides[1],
-      10 + static_cast<double>(form.input_width + form.output_width),
-      [=, from = input.place, to = output.place, input_pitch = input.strides[1],
-       pitch = output.strides[1]](const Frame& frame, int64_t first, int64_t last) {
-        ResizeRow row = form;
-        row.columns = frame.at<Taps>(columns);
-        row.workspace = frame.workspace;
+      lines, static_cast<double>(planes) * maker.nanoseconds(),
+      [=](const Frame& frame, int64_t first, int64_t last) {
+        std::byte* rows = frame.workspace + maker.workspace();
         for (int64_t line = first; line < last; ++line) {
-          const int64_t image = line / height;
-          row.vertical = frame.at<Taps>(rows) + line % height;
-          for (int tap = 0; tap < row.taps; ++tap) {
-            row.inputs[tap] = frame.at(
-                from + (image * input_height + row.vertical->positions[tap]) * input_pitch);
+          for (int64_t plane = 0; plane < planes; ++plane) {
+            maker.make(frame, plane * lines + line, rows + plane * pitch);
           }
-          row.output = frame.at(to + line * pitch);
-          kernel(row);
+          blocks.kernel(blocks.search, rows,
+                        frame.at(output + line * width * blocks.position_bytes()), width);
         }
       },
-      nearest ? 0 : cells * plan.block() * static_cast<int64_t>(sizeof(float))));
+      maker.workspace() + planes * pitch));
+}
+
+void lower(const Node& node, Plan& plan) {
+  const bool nearest = node.attributes<format::ResizeT>().kind == Kind::Nearest;
+  const Storage storage = nearest ? plan.storage(node.input_id(0)) : Storage::Blocked;
+  const RowMaker maker(node, plan, storage);
+  if (const Operation* reader = plan.sole_reader(node.output_id());
+      reader && storage == Storage::Blocked) {
+    const Node next{node.program, *reader};
+    if (const auto blocks = as_block_search(next, plan.isa())) {
+      lower_with_search(next, plan, maker, *blocks);
+      return;
+    }
+  }
+  const Region output = write_region(plan, node.program, node.output_id(), storage);
+  plan.add_step(share_out(
+      output.bytes() / output.strides[1], maker.nanoseconds(),
+      [maker, to = output.place, pitch = output.strides[1]](const Frame& frame, int64_t first,
+                                                            int64_t last) {
+        for (int64_t line = first; line < last; ++line)
+          maker.make(frame, line, frame.at(to + line * pitch));
+      },
+      maker.workspace()));
 }
 
 const OperatorRegistration kResize(

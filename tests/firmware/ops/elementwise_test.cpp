@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "firmware/ops/binary.h"
 #include "firmware/ops/region.h"
 #include "tests/firmware/ops/trial.h"
 
@@ -111,6 +112,42 @@ TEST_F(Elementwise, AddOfBytesRoundsTwiceAtEachRescaling) {
                         static_cast<double>(range_of(type).lowest),
                         static_cast<double>(range_of(type).highest));
     }));
+  }
+}
+
+TEST_F(Elementwise, AnEstimateOfASumIsNeverWrong) {
+  Data lefts(1 << 16);
+  Data rights(1 << 16);
+  for (size_t pair = 0; pair < lefts.size(); ++pair) {
+    lefts[pair] = static_cast<std::byte>(pair >> 8);
+    rights[pair] = static_cast<std::byte>(pair);
+  }
+  const std::byte* inputs[] = {lefts.data(), rights.data()};
+  for (int trial = 0; trial < 400; ++trial) {
+    const auto pick_coding = [&](int64_t most) {
+      Encoding encoding = pick_quantized(trial % 3 == 0 ? kInt8 : kUInt8);
+      encoding.quantization.scales[0] *= static_cast<float>(pick(1, most));
+      return coding_of({.type = encoding.type, .quantization = encoding.quantization},
+                       Storage::Dense);
+    };
+    const RowCodings codings{
+        available_isas()[0], {pick_coding(6), pick_coding(6)}, pick_coding(trial % 20 + 1)};
+    const Coding& left = codings.inputs[0];
+    const Coding& right = codings.inputs[1];
+    const int sign = trial % 4 < 2 ? 1 : -1;
+    const RowFunction exact =
+        trial % 2 == 0
+            ? *fixed_point_rows(sign > 0 ? BinaryKind::Add : BinaryKind::Subtract, codings)
+            : integer_rows(codings, [&](int64_t x, int64_t y) {
+                const float sum =
+                    static_cast<float>(x) * left.scale + static_cast<float>(sign * y) * right.scale;
+                return std::lrint(sum / codings.output.scale);
+              });
+    Data expected(lefts.size());
+    Data actual(lefts.size());
+    exact.run(inputs, expected.data(), std::ssize(lefts));
+    with_estimates(exact, codings, sign).run(inputs, actual.data(), std::ssize(lefts));
+    ASSERT_TRUE(actual == expected) << "trial " << trial;
   }
 }
 

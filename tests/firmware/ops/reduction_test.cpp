@@ -200,6 +200,25 @@ TEST_F(Resizing, NearestRepeatsPixels) {
   }
 }
 
+TEST_F(Resizing, ASearchThatFollowsGivesWhatItWouldAlone) {
+  const format::ResizeT resize{.kind = ResizeKind::Linear, .size = {5, 19}};
+  const format::ArgExtremeT search{.axis = 3};
+  for (const Encoding& encoding :
+       {pick_quantized(kUInt8), pick_quantized(kInt8), Encoding{kFloat32}}) {
+    const auto positions = [&](bool keeps_scores, Isa isa) {
+      const Shape shape{2, 3, 4, 21};
+      GraphBuilder builder;
+      const TensorId scores = builder.add(resize, {builder.add_input({}, shape, encoding)});
+      builder.add_output({.tensor = builder.add(search, {scores}, {kInt64})});
+      if (keeps_scores) builder.add_output({.tensor = scores});
+      std::mt19937 random(1);
+      return test::run(std::move(builder).finish(),
+                       {random_data(encoding.type, shape.elements(), random)}, {.isa = isa})[0];
+    };
+    for (const Isa isa : available_isas()) EXPECT_EQ(positions(false, isa), positions(true, isa));
+  }
+}
+
 TEST_F(Resizing, CubicWeighsFourNeighbours) {
   const Values impulse{{1, 1, 4, 1}, {kFloat32}, {0, 32, 0, 0}};
   EXPECT_EQ(run(format::ResizeT{.kind = ResizeKind::Cubic, .size = {1, 8}}, {impulse}).stored,
