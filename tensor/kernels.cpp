@@ -90,6 +90,7 @@ Kernel move_kernel(Isa isa, const Tile& tile) {
 
 Kernel scale_kernel(const Transform& transform) {
   const auto& kernels = kernels_for<ScaleKernels>(transform.isa);
+  if (transform.from == kFloat16) return kernels.widen;
   const bool quantizes = transform.from == kFloat32;
   const DataType stored = quantizes ? transform.to : transform.from;
   const int index = (stored.bits == 16 ? 2 : 0) + (stored.code == TypeCode::UInt ? 1 : 0);
@@ -159,7 +160,7 @@ Kernel choose_kernel(const Transform& transform, const Tile& tile) {
     if (direct) return scale_kernel(transform);
     if (source_rows || runs_along(tile.rows, &Steps::source, kFloat32)) return quantize_then_move;
   }
-  if (change == Change::Dequantize && transform.from != kInt32) {
+  if ((change == Change::Dequantize && transform.from != kInt32) || transform.from == kFloat16) {
     if (direct) return scale_kernel(transform);
     if (destination_rows) return move_then_dequantize;
   }

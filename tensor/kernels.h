@@ -27,10 +27,13 @@ struct MoveKernels {
   Kernel transpose[5];
 };
 
-// For int8, uint8, int16 and uint16, in rows that are contiguous on both sides.
+// For rows that are contiguous on both sides.
 struct ScaleKernels {
+  // To and from int8, uint8, int16 and uint16.
   Kernel quantize[4];
   Kernel dequantize[4];
+  // From float16.
+  Kernel widen;
 };
 
 [[gnu::always_inline]] inline Cursor advanced(const Cursor& at, const Steps& step, int64_t count) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Quantises and dequantises tiles, with the results of quantize() and dequantize().
+// Quantises and dequantises tiles, and widens float16, with the results of the scalar functions.
 #include "base/vector.h"
 #include "tensor/kernels.h"
 #include "tensor/unaligned.h"
@@ -86,9 +86,36 @@ void scale(const Transform& transform, const Tile& tile, const Cursor& at) {
   Scaler<Stored, kQuantize, kLanes>::run(transform, rows, columns, at);
 }
 
+template <int kCount>
+void widen(const Transform& transform, const Tile& tile, const Cursor& at) {
+  const int64_t columns = tile.columns.extent;
+  if constexpr (kCount > 1) {
+    if (columns < kCount) return widen<1>(transform, tile, at);
+  }
+  const hn::FixedTag<float, kCount> reals;
+  const hn::Rebind<int32_t, decltype(reals)> words;
+  const hn::Rebind<uint16_t, decltype(reals)> halves;
+  for (int64_t index = 0; index < tile.rows.extent; ++index) {
+    const Cursor row = advanced(at, tile.rows.step, index);
+    for (int64_t start = 0; start < columns; start += kCount) {
+      const int64_t column = HWY_MIN(start, columns - kCount);
+      const auto bits = PromoteTo(words, load(halves, row.source + column * sizeof(uint16_t)));
+      const auto magnitude = And(bits, Set(words, 0x7fff));
+      const auto normal = Add(hn::ShiftLeft<13>(magnitude), Set(words, 112 << 23));
+      const auto subnormal = BitCast(words, Mul(ConvertTo(reals, magnitude), Set(reals, 0x1p-24F)));
+      const auto finite = IfThenElse(Lt(magnitude, Set(words, 0x400)), subnormal, normal);
+      const auto infinite =
+          IfThenZeroElse(Lt(magnitude, Set(words, 0x7c00)), Set(words, 0xff << 23));
+      const auto sign = hn::ShiftLeft<16>(Xor(bits, magnitude));
+      store(words, Or(Or(finite, infinite), sign), row.destination + column * sizeof(float));
+    }
+  }
+}
+
 constexpr ScaleKernels kKernels{
     {scale<int8_t, true>, scale<uint8_t, true>, scale<int16_t, true>, scale<uint16_t, true>},
-    {scale<int8_t, false>, scale<uint8_t, false>, scale<int16_t, false>, scale<uint16_t, false>}};
+    {scale<int8_t, false>, scale<uint8_t, false>, scale<int16_t, false>, scale<uint16_t, false>},
+    widen<kLanes>};
 
 }  // namespace
 }  // namespace npu::tiling

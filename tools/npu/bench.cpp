@@ -110,7 +110,7 @@ struct Subject {
         inputs(options.inputs.empty() ? random_inputs(model)
                                       : read_inputs(model, input_paths(model, options), options)),
         request(runner.request(inputs)),
-        threads(std::min(options.threads > 0 ? options.threads : UINT32_MAX, device.info().cores)) {
+        threads(runner.threads()) {
     const Clock::time_point first = Clock::now();
     request.run();
     first_run_us = microseconds_since(first);

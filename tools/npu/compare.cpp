@@ -51,22 +51,25 @@ Difference difference_between(const Array& actual, const Array& expected, double
   return difference;
 }
 
-// Our result in the file's terms: dequantised for floats, and in planes where the file has those.
-Array made_like(const Array& expected, Array actual, const TensorInfo& tensor, bool is_layer) {
-  if (expected.is_float() && !actual.is_float() && !tensor.scales().empty()) {
-    Array real = Array::like(tensor, kFloat32);
-    tensor.convert({}, actual.bytes, {.dtype = kFloat32}, real.bytes);
-    actual = std::move(real);
-  }
-  const std::vector<int64_t> own = actual.shape;
-  if (is_layer && own.size() == 4 && own != expected.shape &&
-      expected.shape == std::vector{own[0], own[3], own[1], own[2]}) {
-    const auto element = static_cast<int64_t>(actual.element_bytes());
-    const int64_t pixel = own[3] * element;
-    actual.shape = expected.shape;
-    actual.pack({own[1] * own[2] * pixel, element, own[2] * pixel, pixel});
-  }
-  return actual;
+Array dequantized_if_needed(Array actual, const TensorInfo& tensor, const Array& expected) {
+  if (!expected.is_float() || actual.is_float() || tensor.scales().empty()) return actual;
+  Array real = Array::like(tensor, kFloat32);
+  tensor.convert({}, actual.bytes, {.dtype = kFloat32}, real.bytes);
+  return real;
+}
+
+// NCHW to NHWC.
+Array planes_to_pixels(Array array) {
+  const std::vector<int64_t> planes = array.shape;
+  const auto element = static_cast<int64_t>(array.element_bytes());
+  const int64_t plane = planes[2] * planes[3] * element;
+  array.shape = {planes[0], planes[2], planes[3], planes[1]};
+  array.pack({planes[1] * plane, planes[3] * element, element, plane});
+  return array;
+}
+
+Array read_npy(const std::string& path) {
+  return parse_npy(read_file(path, kLargestInputFile), path);
 }
 
 class Comparison {
@@ -74,10 +77,9 @@ class Comparison {
   explicit Comparison(const Options& options) : options_(options) {}
 
   // `producer` is the operator's place and type, for a layer.
-  void add(const TensorInfo& tensor, const Array& result, const std::string& path,
-           const std::string& producer = {}) {
-    const Array expected = parse_npy(read_file(path, kLargestInputFile), path);
-    const Array actual = made_like(expected, result, tensor, !producer.empty());
+  void add(const TensorInfo& tensor, const Array& result, const Array& expected,
+           const std::string& path, const std::string& producer = {}) {
+    const Array actual = dequantized_if_needed(result, tensor, expected);
     const bool same_kind =
         actual.dtype == expected.dtype || (actual.is_float() && expected.is_float());
     require(same_kind && actual.shape == expected.shape, Code::InvalidArgument,
@@ -151,25 +153,49 @@ int compare_outputs(const Model& model, const Device& device, const Options& opt
   const std::vector<Array>& outputs = runner.run(inputs);
   Comparison comparison(options);
   for (size_t index = 0; index < paths.size(); ++index) {
-    if (!paths[index].empty()) comparison.add(model.output(index), outputs[index], paths[index]);
+    if (paths[index].empty()) continue;
+    comparison.add(model.output(index), outputs[index], read_npy(paths[index]), paths[index]);
   }
   return comparison.finish(device);
 }
 
+// The compiler marks the name of a tensor that it holds in another order. For an image that order
+// is NHWC, and the source model's own is NCHW.
+std::string source_models_file(const Model& model, const Layer& layer) {
+  constexpr std::string_view kMark = ".rearranged.npy";
+  if (!layer.file_name.ends_with(kMark) || model.tensor(layer.tensor)->rank != 4) return {};
+  return layer.file_name.substr(0, layer.file_name.size() - kMark.size()) + ".npy";
+}
+
 int compare_layers(const Model& model, const Device& device, const Options& options) {
-  const auto path_of = [&](const Layer& layer) { return options.layers + '/' + layer.file_name; };
+  const auto find = [&](const std::string& name) {
+    std::string path = options.layers + '/' + name;
+    return !name.empty() && exists(path) ? path : std::string();
+  };
   std::vector<Layer> layers = layers_of(model);
-  std::erase_if(layers, [&](const Layer& layer) { return !exists(path_of(layer)); });
-  require(!layers.empty(), Code::NotFound,
-          "no file in {} is named for one of the model's tensors; 'npu run --dump' shows the names",
-          options.layers);
+  std::erase_if(layers, [&](const Layer& layer) {
+    return find(layer.file_name).empty() && find(source_models_file(model, layer)).empty();
+  });
+
   Comparison comparison(options);
+  bool compared = false;
+  const auto compare = [&](const Layer& layer, const Array& result) {
+    std::string path = find(layer.file_name);
+    const bool in_planes = path.empty();
+    if (in_planes) path = find(source_models_file(model, layer));
+    Array expected = read_npy(path);
+    if (in_planes && expected.shape.size() == 4) expected = planes_to_pixels(std::move(expected));
+    if (in_planes && expected.shape != result.shape) return;
+    const size_t index = layer.operator_index;
+    comparison.add(model.tensor(layer.tensor), result, expected, path,
+                   fmt::format("{} {}", index, model.operator_at(index).type));
+    compared = true;
+  };
   compute_layers(model, device, options, read_inputs(model, input_paths(model, options), options),
-                 layers, [&](const Layer& layer, const Array& result) {
-                   const size_t index = layer.operator_index;
-                   comparison.add(model.tensor(layer.tensor), result, path_of(layer),
-                                  fmt::format("{} {}", index, model.operator_at(index).type));
-                 });
+                 layers, compare);
+  require(compared, Code::NotFound,
+          "no file in {} is for one of the model's tensors; 'npu run --dump' shows their names",
+          options.layers);
   return comparison.finish(device);
 }
 

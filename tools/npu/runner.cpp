@@ -107,7 +107,7 @@ std::vector<Layer> layers_of(const Model& model) {
       layers.push_back({index, static_cast<uint32_t>(id)});
     }
   }
-  // A node that became several operators may give its name to each; the last holds its result.
+  // Where several tensors have one name, the last is taken for the result that it stands for.
   std::set<std::string> taken;
   for (size_t left = layers.size(); left > 0; --left) {
     Layer& layer = layers[left - 1];

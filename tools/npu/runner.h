@@ -21,6 +21,7 @@ class Runner {
  public:
   Runner(const Model& model, const Device& device, const Options& options);
 
+  uint32_t threads() const { return session_.threads(); }
   // It borrows the inputs, and writes this object's outputs.
   Request request(const std::vector<Input>& inputs);
   // From the initial recurrent state.

@@ -73,7 +73,7 @@ def test_a_layer_may_be_given_in_the_source_models_axis_order(npu, tmp_path):
     array_file(tmp_path / "layers" / "doubled.npy", 2 * values)
     given = array_file(tmp_path / "x.npy", values)
     report = npu.json("compare", model, given, "--layers", tmp_path / "layers")
-    assert [tensor["name"] for tensor in report["tensors"]] == ["doubled"]
+    assert [tensor["name"] for tensor in report["tensors"]] == ["doubled.rearranged"]
 
 
 def test_accuracy_counts_the_first_and_the_first_five(npu, tmp_path):
