@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
-from sklearn.datasets import load_digits
+import tensorflow as tf  # type: ignore[import-untyped]
+from sklearn.datasets import load_digits  # type: ignore[import-not-found]
 
 FOLDER = Path(__file__).parent
 HELD_OUT = 297

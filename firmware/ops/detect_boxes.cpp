@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 // An SSD detector's last stage, as TensorFlow Lite's TFLite_Detection_PostProcess does it.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <span>
-#include <tuple>
 
 #include "firmware/program/node.h"
 #include "firmware/program/plan.h"
@@ -28,13 +28,32 @@ struct Candidate {
   int32_t anchor;
   int32_t label;
 
-  bool ranks_before(const Candidate& other) const {
-    return std::tie(other.score, label, anchor) < std::tie(score, other.label, other.anchor);
+  // Best first.
+  bool operator<(const Candidate& other) const {
+    if (score != other.score) return score > other.score;
+    return label != other.label ? label < other.label : anchor < other.anchor;
   }
 };
 
 // Marks an unused place in a list of detections.
 constexpr int32_t kNoAnchor = -1;
+
+float highest_of(const float* scores, int64_t count) {
+  // Several running maxima, which compilers keep in vectors.
+  constexpr int kRunning = 8;
+  float highest = scores[0];
+  int64_t done = 1;
+  if (count >= 2 * kRunning) {
+    std::array<float, kRunning> running{};
+    running.fill(highest);
+    for (; done + kRunning <= count; done += kRunning) {
+      for (int i = 0; i < kRunning; ++i) running[i] = std::max(running[i], scores[done + i]);
+    }
+    for (const float score : running) highest = std::max(highest, score);
+  }
+  for (; done < count; ++done) highest = std::max(highest, scores[done]);
+  return highest;
+}
 
 // Intersection over union.
 float overlap(const Box& one, const Box& other) {
@@ -138,13 +157,13 @@ class Detector {
   }
 
   Candidate* gather_candidates(const Frame& frame, int64_t list, Candidate* next) const {
+    const int64_t classes = options_.per_class_suppression ? 1 : options_.classes;
+    const float threshold = options_.score_threshold;
+    const float* first = scores_of(frame, 0) + list;
     for (int32_t anchor = 0; anchor < anchor_count_; ++anchor) {
-      const float* scores = scores_of(frame, anchor);
-      float score = scores[list];
-      if (!options_.per_class_suppression) {
-        for (int32_t i = 1; i < options_.classes; ++i) score = std::max(score, scores[i]);
-      }
-      if (score >= options_.score_threshold) *next++ = {score, anchor, static_cast<int32_t>(list)};
+      const float score = highest_of(first + anchor * score_count_, classes);
+      *next = {score, anchor, static_cast<int32_t>(list)};
+      next += score >= threshold ? 1 : 0;
     }
     return next;
   }
@@ -152,23 +171,25 @@ class Detector {
   // Keeps each candidate, best first, that overlaps none of those kept before.
   void suppress(const Frame& frame, int64_t list) const {
     auto* boxes = reinterpret_cast<Box*>(frame.workspace);
-    auto* heap = reinterpret_cast<Candidate*>(boxes + list_length_);
-    Candidate* end = gather_candidates(frame, list, heap);
-    const auto worse = [](const Candidate& one, const Candidate& other) {
-      return other.ranks_before(one);
-    };
-    std::make_heap(heap, end, worse);
+    auto* next = reinterpret_cast<Candidate*>(boxes + list_length_);
+    Candidate* const end = gather_candidates(frame, list, next);
     Candidate* kept = frame.at<Candidate>(kept_) + list * list_length_;
     int64_t count = 0;
-    while (count < list_length_ && end != heap) {
-      std::pop_heap(heap, end--, worse);
-      const Box box = decode(frame, end->anchor);
+    // The list is usually full after a few candidates, so they are sorted in growing batches.
+    Candidate* sorted_end = next;
+    for (int64_t batch = 4 * list_length_; count < list_length_ && next != end; ++next) {
+      if (next == sorted_end) {
+        sorted_end += std::min(batch, end - next);
+        std::partial_sort(next, sorted_end, end);
+        batch *= 4;
+      }
+      const Box box = decode(frame, next->anchor);
       const auto hides = [&](const Box& better) {
         return overlap(better, box) > options_.overlap_threshold;
       };
       if (std::any_of(boxes, boxes + count, hides)) continue;
       boxes[count] = box;
-      kept[count++] = *end;
+      kept[count++] = *next;
     }
     std::fill(kept + count, kept + list_length_, Candidate{0, kNoAnchor, 0});
   }
@@ -201,7 +222,7 @@ class Detector {
     Candidate* end = std::remove_if(kept, kept + lists_ * list_length_,
                                     [](const Candidate& one) { return one.anchor == kNoAnchor; });
     const int64_t count = std::min<int64_t>(end - kept, options_.max_detections);
-    std::partial_sort(kept, kept + count, end, std::mem_fn(&Candidate::ranks_before));
+    std::partial_sort(kept, kept + count, end);
     for (int64_t i = 0; i < count; ++i) {
       if (options_.per_class_suppression) {
         write(frame, i, kept[i].anchor, kept[i].label);

@@ -181,7 +181,7 @@ class WordExponentials {
 
 // `function(input, output, rows, depth)` does whole rows.
 template <class Input, class Output, class Function>
-void add_rows(const Node& node, Plan& plan, double nanoseconds_each, Function function) {
+void add_rows(const Node& node, Plan& plan, double nanoseconds_each, const Function& function) {
   const Shape shape = node.input(0).shape;
   const int64_t depth = shape[shape.rank() - 1];
   const int64_t rows = shape.elements() / depth;
