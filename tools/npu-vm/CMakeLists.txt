@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: MIT
 npu_program(npu-vm npu_base npu_qemu)
+add_dependencies(npu-vm npu-device)
 
 # npu-vm finds its scripts and the module's source in ../share/npu.
 set(share ${PROJECT_BINARY_DIR}/share/npu)
