@@ -65,7 +65,7 @@ int main(int argc, char** argv) {
     npu::vm::release_signals();
   } catch (const std::exception& error) {
     npu::vm::release_signals();
-    fmt::print(stderr, "error: {}\n", error.what());
+    fmt::print(stderr, "npu-vm: error: {}\n", error.what());
   }
   return 1;
 }

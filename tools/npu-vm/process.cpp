@@ -43,7 +43,7 @@ UniqueFd divert_signals() {
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   execvp(words[0], words.data());
-  fmt::print(stderr, "error: cannot run {}: {}\n", command[0], std::strerror(errno));
+  fmt::print(stderr, "npu-vm: error: cannot run {}: {}\n", command[0], std::strerror(errno));
   _exit(1);
 }
 
