@@ -26,3 +26,16 @@ load:
 
 unload:
 	@kernel/load-module unload
+
+# The ioctl tests on the newest kernel of Debian's backports.
+.PHONY: test-newest-kernel
+NEWEST_VM = $(BUILD)/bin/npu-vm --kernel $(BUILD)/newest/kernel \
+	--module $(BUILD)/newest/module/npu.ko --timeout 900
+
+test-newest-kernel: everything
+	@scripts/install-packages guest newest-kernel
+	kernel/build-for-newest $(BUILD)/newest
+	for transport in pci local; do \
+		$(NEWEST_VM) --transport $$transport -- \
+			$(BUILD)/tests/bin/npu_ioctl_test --gtest_filter='-DebugKernel*' || exit; \
+	done

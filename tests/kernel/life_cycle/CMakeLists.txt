@@ -1,18 +1,22 @@
 # SPDX-License-Identifier: MIT
 npu_test_program(npu_life_cycle_test npu_kernel_test_support)
 
-# The memory puts buffers above 4 GiB. The stock kernel cannot inject allocation failures.
-set(shared Binding.*:TwoDevices.*:Recovery.*:Loss.*)
-npu_guest_test(life_cycle OPTIONS --devices 2 --memory 5G
-               COMMAND npu_life_cycle_test --gtest_filter=${shared}:Pci.*:HighMemory.*)
-npu_guest_test(life_cycle KERNELS debug OPTIONS --devices 2
-               COMMAND npu_life_cycle_test --gtest_filter=${shared}:Pci.*:FailingProbe.*)
-npu_guest_test(life_cycle KERNELS stock debug TRANSPORTS local OPTIONS --devices 2
-               COMMAND npu_life_cycle_test --gtest_filter=${shared}:Service.*:Window.*)
+# life_cycle_test(kernel transport "npu-vm options" suite...)
+function(life_cycle_test kernel transport options)
+  list(JOIN ARGN ":" filter)
+  npu_guest_test(life_cycle KERNELS ${kernel} TRANSPORTS ${transport} OPTIONS --devices 2 ${options}
+                 COMMAND npu_life_cycle_test --gtest_filter=${filter})
+endfunction()
 
-# Shared files survive neither a suspend nor, in QEMU 7.2, the unplugging of an ivshmem device.
-npu_guest_test(suspend_and_unplug KERNELS debug TRANSPORTS pci local OPTIONS --standalone --devices 2
-               COMMAND npu_life_cycle_test --gtest_filter=Suspend.*:Unplug.*)
+set(everywhere RandomCalls.* Binding.* TwoDevices.* Recovery.* Loss.*)
+life_cycle_test(stock pci "--memory;5G;--cpus;2" ${everywhere} Pci.* HighMemory.*)
+life_cycle_test(stock local "" ${everywhere} Service.* Window.*)
+
+# The debug kernel is slow, and gets the tests that free the most. Shared files survive neither a
+# suspend nor, in QEMU 7.2, the unplugging of an ivshmem device.
+life_cycle_test(debug pci --standalone
+                RandomCalls.* Binding.* FailingProbe.* Unplug.* Suspend.* Loss.Killed*)
+life_cycle_test(debug local --standalone Window.* Binding.UnbindFails* Suspend.* Loss.Killed*)
 
 set(refuses ${CMAKE_CURRENT_SOURCE_DIR}/refuses-device)
 npu_guest_test(bounce_buffers OPTIONS --no-load --append swiotlb=force
@@ -21,3 +25,6 @@ npu_guest_test(iommu
                OPTIONS --no-load --append intel_iommu=on --qemu-argument=-device
                        --qemu-argument=intel-iommu
                COMMAND ${refuses} iommu=pt)
+
+add_test(NAME make_load COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/make-load ${PROJECT_BINARY_DIR})
+set_tests_properties(make_load PROPERTIES LABELS guest TIMEOUT 7200)

@@ -354,8 +354,8 @@ TEST(Suspend, JobsAndBuffersComeThrough) {
 
 TEST(Loss, KilledDeviceFailsItsJobs) {
   const ShortWatchdog watchdog;
-  BusyClient busy(1);
-  control("KILL", "device", 1);
+  BusyClient busy(0);
+  control("KILL", "device", 0);
   busy.expect_device_lost();
 }
 
@@ -363,17 +363,17 @@ TEST(Loss, StoppedDeviceThatContinuesChangesNoReusedPage) {
   constexpr uint64_t kSize = 4 * kMebibyte;
   const ShortWatchdog watchdog;
   {
-    const Client client;
+    const Client client(1);
     const Buffer source = client.filled_buffer(kSeed, kSize);
     const Buffer target = client.create_buffer(kSize);
     const Queue queue = client.create_queue();
-    control("STOP", "device", 0);
+    control("STOP", "device", 1);
     EXPECT_EQ(queue.run(Job::copy(source.read(), target.write())), DRM_NPU_STATUS_DEVICE_LOST);
   }
   // Freed pages are the first to be used again.
   const Mapping reused = Mapping::anonymous(8 * kSize);
   fill(reused.bytes(), kSeed + 1);
-  control("CONT", "device", 0);
+  control("CONT", "device", 1);
   sleep(1);
   EXPECT_TRUE(holds(reused.bytes(), kSeed + 1));
 }
