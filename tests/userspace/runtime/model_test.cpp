@@ -245,10 +245,13 @@ TEST(Devices, ThatAreNamedAndMissingAreAnError) {
   EXPECT_EQ(Device::list().back(), "embedded");
   EXPECT_TRUE(gives([] { Device::open("/dev/accel/accel999"); }, NPU_NOT_FOUND, {"accel999"}));
   EXPECT_TRUE(gives([] { Device::open("/dev/null"); }, NPU_INVALID_ARGUMENT, {"accelerator"}));
+  const char* chosen = std::getenv("NPU_DEVICE");
+  const std::string before = chosen != nullptr ? chosen : "";
   ::setenv("NPU_DEVICE", "missing", 1);
   EXPECT_TRUE(gives([] { Device::open(); }, NPU_NOT_FOUND, {"NPU_DEVICE", "missing"}));
   ::unsetenv("NPU_DEVICE");
   EXPECT_EQ(Device::open().info().name, Device::list().front());
+  ::setenv("NPU_DEVICE", before.c_str(), 1);
 }
 
 }  // namespace

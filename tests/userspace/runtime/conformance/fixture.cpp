@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <linux/udmabuf.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -18,9 +19,13 @@ namespace {
 std::atomic<uint64_t> allocation_count = 0;
 }
 
-void* operator new(size_t size) {
+void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
   allocation_count.fetch_add(1, std::memory_order_relaxed);
-  void* memory = std::malloc(std::max<size_t>(size, 1));
+  return std::malloc(std::max<size_t>(size, 1));
+}
+
+void* operator new(size_t size) {
+  void* memory = operator new(size, std::nothrow);
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }
@@ -65,6 +70,11 @@ bool Conformance::works(const ModelSession& session, uint32_t seed) {
 
 Int8s contents(const Buffer& buffer) {
   return listed<int8_t>(buffer.as<int8_t>());
+}
+
+bool is_readable(int fd, Duration patience) {
+  pollfd watched{fd, POLLIN, 0};
+  return ::poll(&watched, 1, static_cast<int>(patience / 1ms)) == 1;
 }
 
 bool in_guest() {

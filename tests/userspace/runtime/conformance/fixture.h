@@ -37,6 +37,7 @@ class Conformance : public testing::Test {
 };
 
 Int8s contents(const Buffer& buffer);
+bool is_readable(int fd, Duration patience);
 
 // Whether this is a guest of npu-vm, where other drivers' fences and dma-bufs are at hand.
 bool in_guest();

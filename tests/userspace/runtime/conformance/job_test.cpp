@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: MIT
-#include <poll.h>
 #include <pthread.h>
 
 #include <csignal>
@@ -11,11 +10,6 @@
 
 namespace npu::test {
 namespace {
-
-bool is_readable(int fd, Duration patience) {
-  pollfd watched{fd, POLLIN, 0};
-  return ::poll(&watched, 1, static_cast<int>(patience / 1ms)) == 1;
-}
 
 npu_status status_of(const Request& request) {
   return npu_request_wait(request.get(), kPatience.count());

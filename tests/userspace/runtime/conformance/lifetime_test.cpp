@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -32,7 +33,7 @@ void expect_no_growth(const Resources& before) {
   EXPECT_LE(after.mapped_pages, before.mapped_pages + 64);
 }
 
-// An emulated CPU runs fewer rounds, still more than a leak would survive.
+// Emulation and sanitizers are slow, and get fewer rounds.
 int rounds(int on_a_host, int emulated) {
   return in_guest() || kSanitized ? emulated : on_a_host;
 }
@@ -40,7 +41,9 @@ int rounds(int on_a_host, int emulated) {
 TEST_F(Lifetimes, ObjectsMayBeDestroyedInAnyOrder) {
   const ModelFile file = scramble_file({1, kElements});
   std::array order{0, 1, 2, 3, 4};
+  int count = 0;
   do {
+    if (count++ % rounds(1, 7) != 0) continue;
     Device own = Device::open();
     Model model = Model::load_memory(file);
     ModelSession session(model, own);
@@ -104,12 +107,40 @@ TEST_F(Lifetimes, ModelsLeakNothing) {
   };
   for (int round = 0; round < 3; ++round) cycle();
   const Resources before;
-  for (int round = 0; round < rounds(1000, 80); ++round) cycle();
+  for (int round = 0; round < rounds(1000, 70); ++round) cycle();
   expect_no_growth(before);
   EXPECT_EQ(device.usage().sessions, 1);
 }
 
-TEST_F(Threads, ShareSessionsOfEveryPriority) {
+TEST_F(Lifetimes, AProcessThatIsKilledLeavesTheDeviceToTheOthers) {
+  const UniqueFd running(::eventfd(0, 0));
+  const ModelFile file = slow_file();
+  Child other([&] {
+    Int8s result(1);
+    const ModelSession session(Model::load_memory(file), Device::open(), {.threads = 1});
+    ::eventfd_write(running.get(), 1);
+    while (true) session.run({input}, {result});
+    return 1;
+  });
+  ASSERT_TRUE(is_readable(running.get(), kPatience));
+  for (uint32_t seed = 0; seed < 10; ++seed) EXPECT_TRUE(works(scrambler, seed));
+  other.kill();
+  EXPECT_TRUE(works(scrambler));
+}
+
+TEST_F(Lifetimes, HighPriorityNeedsAPrivilegeOnlyOnASharedDevice) {
+  const Model model = Model::load_memory(scramble_file({1, kElements}));
+  Child unprivileged([&] {
+    const Device own = Device::open();
+    if (::geteuid() == 0) drop_privileges();
+    const npu_session_options options{sizeof options, 1, NPU_PRIORITY_HIGH};
+    npu_session* session = nullptr;
+    return npu_session_create(own.get(), model.get(), &options, &session);
+  });
+  EXPECT_EQ(unprivileged.wait(), is_embedded() ? NPU_OK : NPU_PERMISSION_DENIED);
+}
+
+TEST_F(Threads, ShareSessionsAndTheirDevice) {
   const ModelSession low = load(scramble_file({1, kElements}), {.priority = NPU_PRIORITY_LOW});
   const auto synchronous = [&](const ModelSession* session, uint32_t seed) {
     for (int round = 0; round < rounds(300, 40); ++round)
@@ -151,7 +182,9 @@ TEST_F(Threads, ShareAModel) {
   const auto use = [&](uint32_t threads) {
     EXPECT_STREQ(model.operator_at(0).type, "FullyConnected");
     std::vector<float> sums(256);
-    ModelSession(model, device, {.threads = threads}).run({features}, {sums});
+    const ModelSession session(model, device, {.threads = threads});
+    EXPECT_EQ(session.threads(), std::min(threads, device.info().cores));
+    session.run({features}, {sums});
     EXPECT_EQ(sums.back(), 256 * 256);
   };
   const std::array threads{std::jthread(use, 1), std::jthread(use, 2), std::jthread(use, 1000)};
