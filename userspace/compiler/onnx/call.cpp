@@ -198,7 +198,7 @@ TensorId Call::move_axis(TensorId input, int from, int to) {
   if (builder.tensor(input).constant && (shape[from] == 1 || shape[from] == spanned)) {
     return builder.reshape(input, moved);
   }
-  return builder.transpose(input, std::move(order));
+  return graph.transpose(input, order);
 }
 
 TensorId Call::along(TensorId vector, int axis, int rank) {
@@ -252,7 +252,7 @@ Shape broadcast_together(const Shape& left, const Shape& right) {
 }
 
 size_t checked_table_size(int64_t elements) {
-  constexpr int64_t kLimit = 1 << 24;
+  constexpr int64_t kLimit = 1 << 22;
   require(elements <= kLimit, Code::LimitExceeded,
           "a table of positions or weights may have {} elements, but needs {}", kLimit, elements);
   return elements;

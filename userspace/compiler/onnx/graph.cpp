@@ -101,4 +101,31 @@ TensorId Graph::plain(Value value) {
   return dequantized_[value.tensor];
 }
 
+TensorId Graph::transpose(TensorId input, const std::vector<int32_t>& permutation) {
+  const Tensor& tensor = builder.tensor(input);
+  if (!tensor.constant || tensor.quantized()) return builder.transpose(input, permutation);
+  std::pair<const void*, std::string> key(tensor.constant->view.data(),
+                                          to_string(tensor.type) + to_string(tensor.shape));
+  key.second.append(permutation.begin(), permutation.end());
+  if (!transposed_.contains(key)) transposed_.emplace(key, builder.transpose(input, permutation));
+  return transposed_[key];
+}
+
+// The builder limits what it folds, but not the tables that the importer works out itself.
+void Graph::require_modest_constants() {
+  constexpr int64_t kAllowance = 256 << 20;
+  constexpr int64_t kGrowth = 32;
+  const std::vector<Tensor>& tensors = builder.program().tensors;
+  for (; counted_tensors_ < tensors.size(); ++counted_tensors_) {
+    const std::optional<Bytes>& elements = tensors[counted_tensors_].constant;
+    if (elements && counted_elements_.insert(elements->view.data()).second) {
+      constant_bytes_ += std::ssize(elements->view);
+    }
+  }
+  const int64_t limit = kAllowance + kGrowth * initializers_.file_bytes();
+  require(constant_bytes_ <= limit, Code::LimitExceeded,
+          "constants computed from the model's {} bytes reach {} bytes; the limit is {}",
+          initializers_.file_bytes(), constant_bytes_, limit);
+}
+
 }  // namespace npu::onnx

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <map>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "userspace/compiler/compile.h"
@@ -46,6 +48,11 @@ class Graph {
   // Without quantisation: float32 for a float value, and else the stored integers.
   TensorId plain(Value value);
 
+  // Weights that several nodes share are transposed once.
+  TensorId transpose(TensorId input, const std::vector<int32_t>& permutation);
+  // Fails once the constants so far are out of proportion to the files.
+  void require_modest_constants();
+
   const int64_t opset;
   GraphBuilder builder;
 
@@ -55,7 +62,12 @@ class Graph {
   Initializers initializers_;
   std::unordered_map<std::string_view, Entry> entries_;
   std::unordered_map<TensorId, TensorId> dequantized_;
+  // By the elements' address and what is done with them.
+  std::map<std::pair<const void*, std::string>, TensorId> transposed_;
   std::vector<const NodeMessage*> nodes_;
+  std::unordered_set<const void*> counted_elements_;
+  size_t counted_tensors_ = 0;
+  int64_t constant_bytes_ = 0;
 };
 
 }  // namespace npu::onnx

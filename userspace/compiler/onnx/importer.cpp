@@ -106,6 +106,7 @@ class Importer {
         node.domain.empty() ? label(node.type) : label(node.domain) + '.' + label(node.type);
     const std::string_view name =
         node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+    graph_.require_modest_constants();
     try {
       graph_.builder.set_source(label(name), type);
       if (add_node(node, importer_of(type))) return;

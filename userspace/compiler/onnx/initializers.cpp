@@ -81,7 +81,7 @@ uint64_t parse_size(std::string_view text, uint64_t absent) {
   uint64_t size = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
   require(error == std::errc() && end == text.data() + text.size(), Code::InvalidModel,
-          "an external offset or length must be a number, but is '{}'", text);
+          "an external offset or length must be a number, but is '{}'", printable(text));
   return size;
 }
 
@@ -108,13 +108,14 @@ Bytes Initializers::external_elements(const TensorMessage& tensor, int64_t bytes
   auto found = external_files_.find(tensor.location);
   if (found == external_files_.end()) {
     found = external_files_.emplace(tensor.location, map_below(folder_, tensor.location)).first;
+    external_bytes_ += std::ssize(found->second.view);
   }
   const size_t size = found->second.view.size();
   const uint64_t offset = parse_size(tensor.offset, 0);
   const uint64_t length = parse_size(tensor.length, bytes);
   require(offset <= size && length <= size - offset, Code::InvalidModel,
-          "'{}' takes {} bytes from offset {} of '{}', which has only {}", tensor.name, length,
-          offset, tensor.location, size);
+          "'{}' takes {} bytes from offset {} of '{}', which has only {}", printable(tensor.name),
+          length, offset, printable(tensor.location), size);
   return found->second.part(offset, length);
 }
 
@@ -125,8 +126,8 @@ TensorId Initializers::add(GraphBuilder& builder, std::string_view encoded) {
   const int64_t bytes = checked_multiply(shape.elements(), type.bytes());
   const auto require_bytes = [&](int64_t present) {
     if (present == bytes) return;
-    fail(Code::InvalidModel, "'{}' is {}{}, which takes {} bytes, but it has {}", tensor.name,
-         to_string(type), to_string(shape), bytes, present);
+    fail(Code::InvalidModel, "'{}' is {}{}, which takes {} bytes, but it has {}",
+         printable(tensor.name), to_string(type), to_string(shape), bytes, present);
   };
   if (!tensor.integers.empty() && type != kFloat32) {
     require_bytes(std::ssize(tensor.integers) * type.bytes());

@@ -21,6 +21,8 @@ class Initializers {
       : file_(std::move(file)), folder_(std::move(folder)) {}
 
   TensorId add(GraphBuilder& builder, std::string_view encoded);
+  // Of the model and the external files that have been opened.
+  int64_t file_bytes() const { return std::ssize(file_.view) + external_bytes_; }
 
  private:
   Bytes external_elements(const TensorMessage& tensor, int64_t bytes);
@@ -28,6 +30,7 @@ class Initializers {
   Bytes file_;
   std::string folder_;
   std::map<std::string_view, Bytes> external_files_;
+  int64_t external_bytes_ = 0;
 };
 
 }  // namespace npu::onnx

@@ -31,7 +31,7 @@ void import_transpose(Call& call) {
   std::vector<int32_t> order = axis_range(0, rank);
   std::reverse(order.begin(), order.end());
   if (call.has("perm")) order = resolve_axes(call.attribute("perm").integers, rank);
-  call.give(call.builder.transpose(call.input(0).tensor, std::move(order)));
+  call.give(call.graph.transpose(call.input(0).tensor, order));
 }
 
 void import_expand(Call& call) {

@@ -89,7 +89,7 @@ TensorId integer_bias(Call& call, Value bias, float input_scale, const Quantizat
     } else {
       sum = given.constant->as<float>()[channel] / unit;
     }
-    if (!(std::abs(sum) <= INT32_MAX)) return kAbsent;
+    if (!(sum >= INT32_MIN && sum <= INT32_MAX)) return kAbsent;
     sums[channel] = std::llround(sum);
   }
   return add_integers(call.builder, {channels}, {kInt32}, sums);

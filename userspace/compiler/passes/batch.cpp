@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/text.h"
 #include "userspace/compiler/compositions.h"
 #include "userspace/compiler/passes/analysis.h"
 #include "userspace/compiler/passes/passes.h"
@@ -39,7 +40,8 @@ class Rebatcher {
         fail(failure.code(),
              "the batch cannot change from {} to {} at '{}' ({}): {}; export the model with the "
              "batch that you need",
-             old_batch_, batch_, operation.name, operation.source_operator, failure.what());
+             old_batch_, batch_, printable(operation.name), printable(operation.source_operator),
+             failure.what());
       }
     }
     return std::move(copier_).finish();

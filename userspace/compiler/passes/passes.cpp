@@ -10,7 +10,6 @@ namespace npu {
 void optimize(Program& program) {
   passes::infer_axes(program);
   passes::sink_transposes(program);
-  passes::keep_channels_quantized(program);
   passes::recognize_functions(program);
   passes::tabulate_functions(program);
   passes::fuse_operations(program);

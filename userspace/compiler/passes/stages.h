@@ -13,10 +13,6 @@ void infer_axes(Program& program);
 // Moves transposes and reshapes down to the operations that need them, where most cancel.
 void sink_transposes(Program& program);
 
-// Joins, splits and shuffles the channels of dequantised tensors as bytes. Where a float32 quotient
-// lies within rounding error of a tie, the result can be the other neighbour.
-void keep_channels_quantized(Program& program);
-
 // Makes single operations of the runs of float arithmetic that exporters spell them out as.
 void recognize_functions(Program& program);
 

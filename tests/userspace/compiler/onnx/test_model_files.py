@@ -101,6 +101,12 @@ def test_small_file_cannot_claim_a_huge_tensor():
     assert "but it has 8" in refusal(graph.model(huge))
 
 
+def test_small_file_cannot_make_tables_without_end():
+    graph = Graph()
+    ranges = [graph.Range(start, 1 << 22, 1) for start in range(200)]
+    assert "the limit is" in refusal(graph.model(ranges))
+
+
 class TestExternalData:
     @pytest.fixture
     def saved(self, tmp_path):

@@ -103,16 +103,31 @@ def test_quantised_layers_stay_in_integers(describe):
     assert info["inputs"][0]["quantization"]["zero_points"] == [128]
 
 
-def test_channels_of_different_scales_are_joined_as_bytes(describe):
+def test_bias_at_the_limit_of_int32_stays_on_the_integer_kernels(describe):
     graph = Graph()
-    parts = [graph.input(1, 3, 5, dtype=np.uint8) for _ in range(2)]
-    reals = [
-        graph.DequantizeLinear(*pair, np.uint8(9))
-        for pair in zip(parts, [0.017, 0.029], strict=True)
-    ]
-    joined = graph.Slice(graph.Concat(*reals, axis=2), [2], [9], [2])
-    info = describe(graph, graph.QuantizeLinear(joined, 0.0313, np.uint8(40)), steps=1)
-    assert "Convert" not in info["types"]
+    x = [graph.input(1, 2, 3, 3, dtype=np.uint8), 0.01, np.uint8(0)]
+    weights = [graph.array([2, 2, 1, 1], np.int8), [4e-15, 0.01], np.int8([0, 0])]
+    y = graph.QLinearConv(*x, *weights, 0.05, np.uint8(0), np.int32([-(2**31), 7]))
+    assert "Convert" not in describe(graph, y)["types"]
+
+
+def test_shared_weights_are_held_once(describe):
+    graph = Graph()
+    x, weights = graph.input(1, 50), graph.operand(graph.array([50, 50], scale=0.1))
+    for _ in range(10):
+        x = graph.Tanh(graph.MatMul(x, weights))
+    assert describe(graph, x)["weight_bytes"] == 50 * 50 * 4
+
+
+def test_intermediate_tensor_in_another_order_does_not_pass_for_the_models_own(npu, tmp_path):
+    graph = Graph()
+    x = graph.Relu(convolve(graph, graph.input(1, 3, 5, 6), 3, 4))
+    model, image = tmp_path / "model.onnx", tmp_path / "input.npy"
+    model.write_bytes(graph.model(graph.MaxPool(x, kernel_shape=[2, 2])).SerializeToString())
+    np.save(image, graph.feeds[0])
+    npu("run", model, image, "--select", f"{x}.rearranged", "-o", tmp_path)
+    expected = reference(graph.model(x).SerializeToString(), graph.feeds)[0].transpose(0, 2, 3, 1)
+    np.testing.assert_allclose(np.load(tmp_path / "output_0.npy"), expected, atol=1e-5)
 
 
 def test_spelled_out_functions_become_single_operators(describe):

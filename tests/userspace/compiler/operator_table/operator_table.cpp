@@ -32,6 +32,8 @@ activations. Integer results equal those of TensorFlow Lite 2.19.1's reference k
 - An operand that decides a shape must be a constant, or be computed from constants and shapes.
 - 8-bit QDQ and QOperator models with constant scales run on the integer kernels, and round to
   even. A result can be a step from ONNX Runtime's where that computes in float32.
+- Images are kept with their channels last, so `--select` and `--dump` know such an intermediate
+  tensor as `NAME.rearranged`.
 - External data must lie below the model's folder, links included.
 - A symbolic first axis is the batch: 1, unless `--batch` says otherwise. Any other symbolic
   dimension needs `--dim NAME=VALUE`.
