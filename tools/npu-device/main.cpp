@@ -141,7 +141,7 @@ int main(int count, char** arguments) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : npu::kWrongCall;
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "npu-device: %s\n", error.what());
+    std::fprintf(stderr, "npu-device: error: %s\n", error.what());
     return 1;
   }
 }

@@ -1,81 +1,19 @@
 // SPDX-License-Identifier: MIT
 #include "tests/firmware/host/mock_qemu.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
-#include <sys/wait.h>
 
-#include <csignal>
 #include <cstring>
 
 #include "base/error.h"
 #include "firmware/control/shared_field.h"
 #include "firmware/host/link.h"
+#include "tests/support/child_process.h"
 
 namespace npu::test {
-namespace {
-
-constexpr int kPatienceMs = 30'000;
-
-}  // namespace
-
-void await(const std::function<bool()>& condition) {
-  for (int waited = 0; !condition(); ++waited) {
-    require(waited < kPatienceMs, Code::Timeout, "the awaited event never came");
-    ::usleep(1000);
-  }
-}
-
-std::string read_text(const std::string& path) {
-  const UniqueFd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::string text;
-  char piece[4096];
-  for (ssize_t size = 0; (size = ::read(file.get(), piece, sizeof piece)) > 0;) {
-    text.append(piece, size);
-  }
-  return text;
-}
-
-DeviceProcess::DeviceProcess(std::vector<std::string> arguments)
-    : output_(::memfd_create("output", MFD_CLOEXEC)) {
-  arguments.insert(arguments.begin(), NPU_DEVICE_PROGRAM);
-  std::vector<char*> pointers(arguments.size() + 1);
-  for (size_t index = 0; index < arguments.size(); ++index) {
-    pointers[index] = arguments[index].data();
-  }
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, output_.get(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, output_.get(), STDERR_FILENO);
-  errno = ::posix_spawn(&id_, pointers[0], &actions, nullptr, pointers.data(), environ);
-  if (errno != 0) fail_errno("cannot start npu-device");
-  ::posix_spawn_file_actions_destroy(&actions);
-}
-
-DeviceProcess::~DeviceProcess() {
-  if (id_ == 0) return;
-  ::kill(id_, SIGKILL);
-  ::waitpid(id_, nullptr, 0);
-}
-
-pid_t DeviceProcess::worker() const {
-  return std::stoi("0" + read_text(fmt::format("/proc/{0}/task/{0}/children", id_)));
-}
-
-int DeviceProcess::wait() {
-  int status = 0;
-  await([&] { return ::waitpid(id_, &status, WNOHANG) == id_; });
-  id_ = 0;
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
-std::string DeviceProcess::output() const {
-  return read_text(fmt::format("/proc/self/fd/{}", output_.get()));
-}
 
 MockQemu::MockQemu(const std::string& socket)
     : socket_(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {

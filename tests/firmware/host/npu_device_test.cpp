@@ -18,6 +18,7 @@
 #include "firmware/host/sandbox.h"
 #include "tests/firmware/host/mock_qemu.h"
 #include "tests/firmware/mock_driver/mock_driver.h"
+#include "tests/support/child_process.h"
 
 namespace npu::test {
 namespace {
@@ -25,9 +26,9 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
-testing::AssertionResult holds(const std::string& text, std::string_view fragment) {
-  if (text.find(fragment) != std::string::npos) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << text;
+Words npu_device(Words arguments) {
+  arguments.insert(arguments.begin(), NPU_DEVICE_PROGRAM);
+  return arguments;
 }
 
 class CommandLine : public testing::Test {
@@ -46,9 +47,7 @@ class CommandLine : public testing::Test {
     return more;
   }
   static std::string output_of(const Words& arguments, int status) {
-    DeviceProcess process(arguments);
-    EXPECT_EQ(process.wait(), status) << process.output();
-    return process.output();
+    return test::output_of(npu_device(arguments), status);
   }
   static void make_file(const std::string& path, mode_t mode, off_t size) {
     const UniqueFd file(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, mode));
@@ -102,7 +101,7 @@ TEST_F(CommandLine, NeverReplacesWhatIsAtTheSocketsPath) {
 }
 
 TEST_F(CommandLine, ItsFilesAreTheOwnersAloneAndGoWithIt) {
-  DeviceProcess device(with_paths({"--ram-size=1M"}));
+  ChildProcess device(npu_device(with_paths({"--ram-size=1M"})));
   await([&] { return fs::exists(socket); });
   for (const std::string& path : {socket, ram_file}) {
     EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
@@ -133,12 +132,17 @@ class Supervisor : public CommandLine {
     qemu->request(++generation);
     while (load_shared(qemu->work().worker.ready) != generation) qemu->await_interrupt();
   }
+  // 0 if there is none.
+  pid_t worker() const {
+    return std::stoi("0" + file_text(fmt::format("/proc/{0}/task/{0}/children", device.id())));
+  }
   std::string worker_file(const char* name) const {
-    return fmt::format("/proc/{}/{}", device.worker(), name);
+    return fmt::format("/proc/{}/{}", worker(), name);
   }
 
-  DeviceProcess device{with_paths({"--ram-region=0:0:0x10000", "--threads=2", "--memory=64M",
-                                   "--ram-region=0x100000000:0x10000:0x1000000"})};
+  ChildProcess device{
+      npu_device(with_paths({"--ram-region=0:0:0x10000", "--threads=2", "--memory=64M",
+                             "--ram-region=0x100000000:0x10000:0x1000000"}))};
   std::optional<MockQemu> qemu{socket};
   Mapping ram;
   std::optional<MockDriver> driver;
@@ -162,14 +166,14 @@ TEST_F(Supervisor, RunsAProgramOnTwoThreadsInsideTheSandbox) {
 }
 
 TEST_F(Supervisor, TheWorkerIsConfinedAndCannotReachTheControlPage) {
-  EXPECT_TRUE(holds(read_text(worker_file("status")), "Seccomp:\t2"));
+  EXPECT_TRUE(holds(file_text(worker_file("status")), "Seccomp:\t2"));
   EXPECT_EQ(std::distance(fs::directory_iterator(worker_file("fd")), {}), 3);
-  const std::string maps = read_text(worker_file("maps"));
+  const std::string maps = file_text(worker_file("maps"));
   const size_t shared = maps.find("npu-shared");
   ASSERT_EQ(shared, maps.rfind("npu-shared"));
   const size_t line = maps.rfind('\n', shared);
   EXPECT_TRUE(holds(maps.substr(line, shared - line), "rw-s 00010000"));
-  EXPECT_FALSE(holds(read_text(fmt::format("/proc/{}/maps", device.id())), ram_file));
+  EXPECT_FALSE(holds(file_text(fmt::format("/proc/{}/maps", device.id())), ram_file));
 }
 
 TEST_F(Supervisor, NoWakeUpIsLost) {
@@ -183,8 +187,8 @@ TEST_F(Supervisor, AnIdleDeviceIsNeverScheduled) {
   driver->execute(driver->nop());
   const std::string supervisor = fmt::format("/proc/{}/status", device.id());
   const auto switches_once_asleep = [](const std::string& path) {
-    await([&] { return holds(read_text(path), "S (sleeping)"); });
-    const std::string status = read_text(path);
+    await([&] { return holds(file_text(path), "S (sleeping)"); });
+    const std::string status = file_text(path);
     return status.substr(status.find("voluntary_ctxt_switches"));
   };
   const auto switches = [&] {
@@ -202,7 +206,7 @@ TEST_F(Supervisor, AcknowledgesAResetOnlyOnceAHungAndStoppedWorkerIsGone) {
   qemu->ring(NPU_DOORBELL_WORKER);
   await([&] { return load_shared(qemu->work().rings[0].activity) == NPU_ACTIVITY_RUNNING; });
   const std::string process = worker_file("");
-  ::kill(device.worker(), SIGSTOP);
+  ::kill(worker(), SIGSTOP);
   qemu->request(generation + 1);
   EXPECT_FALSE(fs::exists(process));
   EXPECT_EQ(qemu->work().rings[0].activity, uint32_t{NPU_ACTIVITY_RUNNING});
@@ -212,9 +216,9 @@ TEST_F(Supervisor, AcknowledgesAResetOnlyOnceAHungAndStoppedWorkerIsGone) {
 }
 
 TEST_F(Supervisor, ReportsACrashAndStartsAnotherWorkerWhenAsked) {
-  ::kill(device.worker(), SIGKILL);
+  ::kill(worker(), SIGKILL);
   while (load_shared(qemu->control().crashed) != generation) qemu->await_interrupt();
-  EXPECT_EQ(device.worker(), 0);
+  EXPECT_EQ(worker(), 0);
   reset();
   EXPECT_EQ(driver->execute(driver->nop()).status, uint32_t{NPU_STATUS_OK});
   EXPECT_TRUE(holds(device.output(), "the worker ended unasked: Killed"));
@@ -249,7 +253,7 @@ TEST_F(Supervisor, EndsWithItsWorkerWhenQemuGoes) {
 TEST_F(Supervisor, TakesItsWorkerAlongWhenKilled) {
   const std::string status = worker_file("status");
   ::kill(device.id(), SIGKILL);
-  EXPECT_NO_THROW(await([&] { return !fs::exists(status) || holds(read_text(status), "zombie"); }));
+  EXPECT_NO_THROW(await([&] { return !fs::exists(status) || holds(file_text(status), "zombie"); }));
 }
 
 // Runs `check` in a confined child process.

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+npu_program(scheduling-benchmark npu::npu Threads::Threads)
