@@ -2,6 +2,9 @@
 #include "base/mapping.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
 
 #include "base/error.h"
 
@@ -16,6 +19,20 @@ Mapping::Mapping(size_t size, int protection, int flags, int fd, int64_t offset)
 
 Mapping Mapping::anonymous(size_t size) {
   return {size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1};
+}
+
+Mapping Mapping::working(size_t size) {
+  constexpr size_t kHugePage = 2 << 20;
+  const size_t huge = (size + kHugePage * 3 / 4) / kHugePage * kHugePage;
+  if (huge == 0) return anonymous(size);
+  size = std::max(huge, (size + getpagesize() - 1) / getpagesize() * getpagesize());
+  Mapping mapping = anonymous(size + kHugePage);
+  const size_t head = -reinterpret_cast<uintptr_t>(mapping.data()) % kHugePage;
+  if (head > 0) ::munmap(mapping.data(), head);
+  ::munmap(mapping.data() + head + size, kHugePage - head);
+  mapping.bytes_ = mapping.bytes_.subspan(head, size);
+  ::madvise(mapping.data(), huge, MADV_HUGEPAGE);
+  return mapping;
 }
 
 Mapping::~Mapping() {

@@ -16,6 +16,8 @@ class Mapping {
   Mapping(size_t size, int protection, int flags, int fd, int64_t offset = 0);
   // Private, zeroed, writable memory.
   static Mapping anonymous(size_t size);
+  // The same, for memory that will all be used: in huge pages where they would be well filled.
+  static Mapping working(size_t size);
 
   Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
   Mapping& operator=(Mapping other) noexcept {

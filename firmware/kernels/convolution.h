@@ -21,9 +21,10 @@ struct Panel {
   int64_t first_block = 0;
   int64_t blocks = 0;
   int64_t quads = 0;
-  // Positions in the packed memory: of int64 [quads], and of vectors [quads][blocks].
+  // Positions in the packed memory: of int64 [quads], and of BlockHeader [blocks] followed by
+  // vectors of weights [quads][blocks].
   int64_t offsets = 0;
-  int64_t weights = 0;
+  int64_t headers = 0;
 };
 
 // What an int16 layer has for each output channel in place of BlockScales.
@@ -38,7 +39,6 @@ enum class WordRounding : uint8_t { Twice, Wide, Even };
 
 struct ConvolutionShape {
   // Of the output, which is blocked.
-  int64_t pixels = 0;
   int64_t height = 0;
   int64_t width = 0;
   // Bytes between the windows of neighbouring outputs.
@@ -46,10 +46,7 @@ struct ConvolutionShape {
   int64_t row_step = 0;
   int64_t image_step = 0;
 
-  // Positions in the packed memory: a vector, and the scales, for each block.
-  int64_t biases = 0;
-  int64_t scales = 0;
-  // If not negative: vectors [quads] whose products are subtracted from every block's sums.
+  // If not negative, the position of vectors [quads] whose products come off every block's sums.
   int64_t excess = -1;
 
   ByteOutput bytes;
@@ -63,7 +60,9 @@ struct ConvolutionShape {
 struct ConvolutionWork {
   const std::byte* input;
   const std::byte* packed;
+  // Where the first panel's first pixel goes, and the bytes from one block to the next.
   std::byte* output;
+  int64_t block_step;
   const Panel* first_panel;
   const Panel* last_panel;
   int64_t first_pixel;

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "firmware/kernels/convolution.h"
 
+#include <type_traits>
+
 #include "firmware/kernels/epilogue.h"
 
 namespace npu {
@@ -9,28 +11,23 @@ namespace {
 // A tile's sums fill most of the registers.
 constexpr int kTilePixels = kIsa == Isa::Avx512Vnni ? 8 : 4;
 constexpr int kPanelBlocks = kIsa == Isa::Portable ? 1 : 3;
+constexpr int kBandPixels = 128;
+// Weights lie in the order of their use, through all layers, so the ones this far on come next.
+constexpr int kPrefetchBytes = 48 << 10;
 
-// A tile's sums in memory, as [block][pixel].
-template <class Lane>
-struct Sums {
-  alignas(kVectorBytes) Lane lanes[kPanelBlocks][kTilePixels][kLanes];
-
-  NPU_INLINE Vector<Lane> at(int64_t block, int pixel) const {
-    return hn::Load(kFull<Lane>, lanes[block][pixel]);
-  }
-};
-
-// Where the windows of a tile's pixels start.
-struct Tile {
-  const std::byte* windows[kTilePixels];
-  int64_t first_pixel;
+// Neighbouring output pixels, which every panel passes over while their input is in the cache.
+struct Band {
+  // Where each pixel's window starts. After the last come spare ones, for a short tile.
+  const std::byte* windows[kBandPixels + kTilePixels];
+  int32_t excess[kBandPixels + kTilePixels];
   int pixels;
+  bool has_excess;
 };
 
-class TileWalker {
+class WindowWalker {
  public:
-  TileWalker(const ConvolutionShape& shape, const std::byte* input, int64_t pixel)
-      : shape_(shape), pixel_(pixel), column_(pixel), row_start_(input) {
+  WindowWalker(const ConvolutionShape& shape, const std::byte* input, int64_t pixel)
+      : shape_(shape), column_(pixel), row_start_(input) {
     if (pixel < shape.width) return;
     const int64_t row = pixel / shape.width;
     column_ = pixel % shape.width;
@@ -38,24 +35,25 @@ class TileWalker {
     row_start_ += row / shape.height * shape.image_step + row_ * shape.row_step;
   }
 
-  // A short tile repeats its last pixel.
-  NPU_INLINE void next(int pixels, Tile& tile) {
-    tile.first_pixel = pixel_;
-    tile.pixels = pixels;
-    pixel_ += pixels;
-    const int64_t step = shape_.pixel_step;
-    if (pixels == kTilePixels && column_ + kTilePixels <= shape_.width) {
-      const std::byte* first = row_start_ + column_ * step;
-#pragma GCC unroll 8
-      for (int pixel = 0; pixel < kTilePixels; ++pixel) tile.windows[pixel] = first + pixel * step;
-      advance(kTilePixels);
-      return;
+  NPU_INLINE void fill(Band& band) {
+    const auto tag = kFull<uint64_t>;
+    const Vector<uint64_t> steps =
+        hn::BitCast(tag, hn::MulEven(hn::BitCast(kFull<uint32_t>, hn::Iota(tag, 0)),
+                                     hn::Set(kFull<uint32_t>, shape_.pixel_step)));
+    const int pixels = band.pixels;
+    for (int done = 0; done < pixels;) {
+      const int64_t rest = shape_.width - column_;
+      const int count = rest < pixels - done ? static_cast<int>(rest) : pixels - done;
+      for (int index = 0; index < count; index += kLanes / 2) {
+        const auto first =
+            reinterpret_cast<uintptr_t>(row_start_) + (column_ + index) * shape_.pixel_step;
+        const Spilled<uint64_t> windows(hn::Set(tag, first) + steps);
+        std::memcpy(static_cast<void*>(band.windows + done + index), windows.lanes, sizeof windows);
+      }
+      done += count;
+      advance(count);
     }
-    for (int pixel = 0; pixel < pixels; ++pixel) {
-      tile.windows[pixel] = row_start_ + column_ * step;
-      advance(1);
-    }
-    for (int pixel = pixels; pixel < kTilePixels; ++pixel) tile.windows[pixel] = tile.windows[0];
+    for (int spare = 0; spare < 3; ++spare) band.windows[pixels + spare] = band.windows[0];
   }
 
  private:
@@ -70,11 +68,24 @@ class TileWalker {
   }
 
   const ConvolutionShape& shape_;
-  int64_t pixel_;
   int64_t column_;
   int64_t row_ = 0;
   const std::byte* row_start_;
 };
+
+template <class Visit>
+NPU_INLINE void for_each_band(const ConvolutionShape& shape, const ConvolutionWork& work,
+                              const Visit& visit) {
+  WindowWalker walker(shape, work.input, work.first_pixel);
+  Band band;
+  band.has_excess = false;
+  for (int64_t pixel = work.first_pixel; pixel < work.last_pixel; pixel += band.pixels) {
+    const int64_t left = work.last_pixel - pixel;
+    band.pixels = left < kBandPixels ? static_cast<int>(left) : kBandPixels;
+    walker.fill(band);
+    visit(band, pixel - work.first_pixel);
+  }
+}
 
 struct ByteProducts {
   using Lane = int32_t;
@@ -97,37 +108,45 @@ struct FloatProducts {
   }
 };
 
-template <class Lane>
 struct Operands {
   const int64_t* offsets;
   int64_t quads;
-  const Lane* weights;
-  const Lane* biases;
+  const Header* headers;
+  const std::byte* weights;
+
+  NPU_INLINE static Operands of(const Panel& panel, const std::byte* packed) {
+    return {reinterpret_cast<const int64_t*>(packed + panel.offsets), panel.quads,
+            reinterpret_cast<const Header*>(packed + panel.headers),
+            packed + panel.headers + panel.blocks * sizeof(Header)};
+  }
 };
 
 template <class Lane>
-NPU_INLINE Vector<Lane> broadcast_quad(const std::byte* quad) {
+NPU_INLINE Vector<Lane> broadcast_quad(const void* quad) {
   Lane value;
   std::memcpy(&value, quad, sizeof value);
   return hn::Set(kFull<Lane>, value);
 }
 
+// The sums of the tile that starts at a band's `first` pixel.
 template <class Products, int kPixels, int kBlocks, class Lane = typename Products::Lane>
-[[gnu::noinline]] void multiply(const Tile& tile, const Operands<Lane>& operands, Sums<Lane>& out) {
+NPU_INLINE void multiply(const Band& band, int first, const Operands& operands, int64_t ahead,
+                         Vector<Lane> (&sums)[kBlocks][kPixels]) {
   const std::byte* windows[kPixels];
-  Vector<Lane> sums[kBlocks][kPixels];
 #pragma GCC unroll 8
   for (int pixel = 0; pixel < kPixels; ++pixel) {
-    windows[pixel] = tile.windows[pixel];
+    windows[pixel] = band.windows[first + pixel];
 #pragma GCC unroll 4
     for (int block = 0; block < kBlocks; ++block) {
-      sums[block][pixel] = hn::Load(kFull<Lane>, operands.biases + block * kLanes);
+      sums[block][pixel] =
+          hn::BitCast(kFull<Lane>, hn::Load(kFull<int32_t>, operands.headers[block].biases));
     }
   }
-  const Lane* weights = operands.weights;
+  const auto* weights = reinterpret_cast<const Lane*>(operands.weights);
   const int64_t* offset = operands.offsets;
   const int64_t* const end = offset + operands.quads;
   do {
+    if (kBlocks > 1 && kPixels > 1) __builtin_prefetch(weights + ahead, 0, 2);
     Vector<Lane> factors[kBlocks];
 #pragma GCC unroll 4
     for (int block = 0; block < kBlocks; ++block, weights += kLanes) {
@@ -142,127 +161,161 @@ template <class Products, int kPixels, int kBlocks, class Lane = typename Produc
       }
     }
   } while (++offset != end);
-#pragma GCC unroll 4
-  for (int block = 0; block < kBlocks; ++block) {
+}
+
+// For up to four pixels, with the sums in memory.
+template <class Products, int kBlocks, class Lane = typename Products::Lane>
+[[gnu::noinline]] void multiply_short(const Band& band, int first, const Operands& operands,
+                                      Vector<Lane> (*out)[4]) {
+  const auto multiply_and_store = [&]<int kPixels>() __attribute__((always_inline)) {
+    Vector<Lane> sums[kBlocks][kPixels];
+    multiply<Products>(band, first, operands, 0, sums);
+#pragma GCC unroll 12
+    for (int index = 0; index < 4 * kBlocks; ++index)
+      out[index / 4][index % 4] = sums[index / 4][index % kPixels];
+  };
+  if (first + 1 == band.pixels) return multiply_and_store.template operator()<1>();
+  multiply_and_store.template operator()<4>();
+}
+
+// The epilogues. Each stores the first `count` of a block's kPixels sums, which come in fours.
+struct ToBytes {
+  using Products = ByteProducts;
+  static constexpr int kPixelBytes = kLanes;
+  ByteOutput bounds;
+
+  template <int kPixels>
+  NPU_INLINE void operator()(const Header& header, const Int32s (&sums)[kPixels], int count,
+                             std::byte* output) const {
+    with_scaling(header.scaling, [&]<Scaling kScaling>() __attribute__((always_inline)) {
+      const Rescaler<kScaling> rescale(header.scales);
+#pragma GCC unroll 2
+      for (int pixel = 0; pixel < kPixels; pixel += 4) {
+        store_pixels(requantize(rescale, bounds, sums[pixel], sums[pixel + 1], sums[pixel + 2],
+                                sums[pixel + 3]),
+                     count, reinterpret_cast<uint8_t*>(output) + pixel * kLanes);
+      }
+    });
+  }
+};
+
+// Stores change(sum) for each pixel.
+template <class LaneProducts, class Change>
+struct ToLanes {
+  using Products = LaneProducts;
+  using Lane = typename Products::Lane;
+  static constexpr int kPixelBytes = kVectorBytes;
+  Change change;
+
+  template <int kPixels>
+  NPU_INLINE void operator()(const Header& /*header*/, const Vector<Lane> (&sums)[kPixels],
+                             int count, std::byte* output) const {
 #pragma GCC unroll 8
     for (int pixel = 0; pixel < kPixels; ++pixel) {
-      hn::Store(sums[block][pixel], kFull<Lane>, out.lanes[block][pixel]);
-    }
-  }
-}
-
-template <class Products, int kBlocks = kPanelBlocks, class Lane = typename Products::Lane>
-NPU_INLINE void multiply_panel(const Tile& tile, int64_t blocks, const Operands<Lane>& operands,
-                               Sums<Lane>& sums) {
-  if constexpr (kBlocks > 1) {
-    if (blocks < kBlocks)
-      return multiply_panel<Products, kBlocks - 1>(tile, blocks, operands, sums);
-  }
-  if (tile.pixels > 4) return multiply<Products, kTilePixels, kBlocks>(tile, operands, sums);
-  if (tile.pixels > 1) return multiply<Products, 4, kBlocks>(tile, operands, sums);
-  multiply<Products, 1, kBlocks>(tile, operands, sums);
-}
-
-// One call's view of the packed memory and of the output.
-struct Layer {
-  const ConvolutionShape& shape;
-  const ConvolutionWork& work;
-
-  template <class Element>
-  NPU_INLINE const Element* packed(int64_t position) const {
-    return reinterpret_cast<const Element*>(work.packed + position);
-  }
-
-  template <class Lane>
-  NPU_INLINE Operands<Lane> operands(const Panel& panel) const {
-    return {packed<int64_t>(panel.offsets), panel.quads, packed<Lane>(panel.weights),
-            packed<Lane>(shape.biases) + panel.first_block * kLanes};
-  }
-
-  template <class Element>
-  NPU_INLINE Element* output(const Tile& tile, int64_t block) const {
-    return reinterpret_cast<Element*>(work.output) +
-           (block * shape.pixels + tile.first_pixel) * kLanes;
-  }
-
-  template <class Visit>
-  NPU_INLINE void for_each_tile(const Visit& visit) const {
-    TileWalker walker(shape, work.input, work.first_pixel);
-    Tile tile;
-    for (int64_t left = work.last_pixel - work.first_pixel; left > 0; left -= kTilePixels) {
-      walker.next(left < kTilePixels ? static_cast<int>(left) : kTilePixels, tile);
-      visit(tile);
+      if (pixel >= count) break;
+      hn::Store(change(sums[pixel]), kFull<Lane>, reinterpret_cast<Lane*>(output) + pixel * kLanes);
     }
   }
 };
 
-alignas(kVectorBytes) constexpr int32_t kNoBiases[kPanelBlocks * kLanes] = {};
-
-// Calls finish(tile, block, sum), where sum(pixel) gives that pixel's lanes.
-template <class Finish>
-NPU_INLINE void sum_bytes(const Layer& layer, const Finish& finish) {
-  Sums<int32_t> sums;
-  Sums<int32_t> excess;
-  const bool corrected = layer.shape.excess >= 0;
-  layer.for_each_tile([&](const Tile& tile) {
-    const Panel* panel = layer.work.first_panel;
-    if (corrected) {
-      multiply_panel<ByteProducts, 1>(tile, 1,
-                                      {layer.packed<int64_t>(panel->offsets), panel->quads,
-                                       layer.packed<int32_t>(layer.shape.excess), kNoBiases},
-                                      excess);
+template <int kPixels, class Sum>
+NPU_INLINE void subtract_excess(const Band& band, int first, Sum (&sums)[kPixels]) {
+  if constexpr (std::is_same_v<Sum, Int32s>) {
+    if (!band.has_excess) return;
+#pragma GCC unroll 8
+    for (int pixel = 0; pixel < kPixels; ++pixel) {
+      sums[pixel] -= broadcast_quad<int32_t>(band.excess + first + pixel);
     }
-    for (; panel != layer.work.last_panel; ++panel) {
-      multiply_panel<ByteProducts>(tile, panel->blocks, layer.operands<int32_t>(*panel), sums);
-      for (int64_t block = 0; block < panel->blocks; ++block) {
-        if (corrected) {
-          finish(tile, panel->first_block + block,
-                 [&](int pixel) { return sums.at(block, pixel) - excess.at(0, pixel); });
-        } else {
-          finish(tile, panel->first_block + block,
-                 [&](int pixel) { return sums.at(block, pixel); });
-        }
-      }
-    }
-  });
+  }
 }
 
-template <Scaling kScaling>
-void convolve_bytes(const Layer& layer) {
-  const ByteOutput bounds = layer.shape.bytes;
-  const auto* scales = layer.packed<Scales>(layer.shape.scales);
-  sum_bytes(layer, [&](const Tile& tile, int64_t block, const auto& sum) {
-    const Rescaler<kScaling> rescale(scales[block]);
-    auto* output = layer.output<uint8_t>(tile, block);
-    const int pixels = tile.pixels;
-    if (pixels == 1) {
-      const Int32s only = sum(0);
-      store_pixels(requantize(rescale, bounds, only, only, only, only), 1, output);
-      return;
+template <int kBlocks, class Epilogue>
+[[gnu::noinline]] void convolve_panel(const Band& band, const Operands& given,
+                                      const Epilogue& epilogue, std::byte* output,
+                                      int64_t block_step) {
+  using Products = typename Epilogue::Products;
+  using Sum = Vector<typename Products::Lane>;
+  const Operands operands = given;
+  const Epilogue finish = epilogue;
+  const int pixels = band.pixels;
+  int first = 0;
+  // A tile prefetches one vector in each row of weights, and the next tile its neighbour.
+  for (int turn = 0; first + kTilePixels <= pixels; first += kTilePixels) {
+    Sum sums[kBlocks][kTilePixels];
+    multiply<Products>(band, first, operands, kPrefetchBytes / kQuadBytes + turn * kLanes, sums);
+    turn = turn + 1 == kBlocks ? 0 : turn + 1;
+#pragma GCC unroll 4
+    for (int block = 0; block < kBlocks; ++block) {
+      subtract_excess(band, first, sums[block]);
+      finish(operands.headers[block], sums[block], kTilePixels,
+             output + block * block_step + first * Epilogue::kPixelBytes);
     }
-#pragma GCC unroll 2
-    for (int pixel = 0; pixel < kTilePixels; pixel += 4) {
-      if (pixel >= pixels) break;
-      store_pixels(
-          requantize(rescale, bounds, sum(pixel), sum(pixel + 1), sum(pixel + 2), sum(pixel + 3)),
-          pixels - pixel, output + pixel * kLanes);
+  }
+  for (; first < pixels; first += 4) {
+    Sum sums[kBlocks][4];
+    multiply_short<Products, kBlocks>(band, first, given, sums);
+#pragma GCC unroll 1
+    for (int block = 0; block < kBlocks; ++block) {
+      subtract_excess(band, first, sums[block]);
+      finish(operands.headers[block], sums[block], pixels - first,
+             output + block * block_step + first * Epilogue::kPixelBytes);
+    }
+  }
+}
+
+// Calls visit.operator()<blocks>().
+template <int kBlocks = kPanelBlocks, class Visit>
+NPU_INLINE void with_blocks(int64_t blocks, const Visit& visit) {
+  if constexpr (kBlocks > 1) {
+    if (blocks < kBlocks) return with_blocks<kBlocks - 1>(blocks, visit);
+  }
+  visit.template operator()<kBlocks>();
+}
+
+void find_excess(const ConvolutionShape& shape, const ConvolutionWork& work, Band& band) {
+  const Panel& first = *work.first_panel;
+  const Operands operands =
+      Operands::of({0, 1, first.quads, first.offsets, shape.excess}, work.packed);
+  for (int spare = 3; spare < kTilePixels; ++spare)
+    band.windows[band.pixels + spare] = band.windows[0];
+  for (int pixel = 0; pixel < band.pixels; pixel += kTilePixels) {
+    Int32s sums[1][kTilePixels];
+    multiply<ByteProducts>(band, pixel, operands, 0, sums);
+#pragma GCC unroll 8
+    for (int index = 0; index < kTilePixels; ++index)
+      band.excess[pixel + index] = hn::GetLane(sums[0][index]);
+  }
+  band.has_excess = true;
+}
+
+template <class Epilogue>
+NPU_INLINE void convolve(const ConvolutionShape& shape, const ConvolutionWork& work,
+                         const Epilogue& epilogue) {
+  for_each_band(shape, work, [&](Band& band, int64_t pixel) {
+    if (shape.excess >= 0) find_excess(shape, work, band);
+    std::byte* output = work.output + pixel * Epilogue::kPixelBytes;
+    for (const Panel* panel = work.first_panel; panel != work.last_panel; ++panel) {
+      with_blocks(panel->blocks, [&]<int kBlocks>() {
+        convolve_panel<kBlocks>(band, Operands::of(*panel, work.packed), epilogue, output,
+                                work.block_step);
+      });
+      output += panel->blocks * work.block_step;
     }
   });
 }
 
 void convolve_bytes(const ConvolutionShape& shape, const ConvolutionWork& work) {
-  with_scaling(shape.bytes.scaling,
-               [&]<Scaling kScaling>() { convolve_bytes<kScaling>({shape, work}); });
+  const RoundingDown rounding(shape.bytes.scaling != Scaling::Even);
+  convolve(shape, work, ToBytes{shape.bytes});
 }
 
 void convolve_byte_sums(const ConvolutionShape& shape, const ConvolutionWork& work) {
-  const Layer layer{shape, work};
-  sum_bytes(layer, [&](const Tile& tile, int64_t block, const auto& sum) {
-    auto* output = layer.output<int32_t>(tile, block);
-    for (int pixel = 0; pixel < tile.pixels; ++pixel) {
-      hn::StoreU(sum(pixel), kFull<int32_t>, output + pixel * kLanes);
-    }
-  });
+  const auto unchanged = [](Int32s sums) { return sums; };
+  convolve(shape, work, ToLanes<ByteProducts, decltype(unchanged)>{unchanged});
+}
+
+void convolve_floats(const ConvolutionShape& shape, const ConvolutionWork& work) {
+  convolve(shape, work, ToLanes<FloatProducts, FloatClamp>{{shape.minimum, shape.maximum}});
 }
 
 NPU_INLINE int16_t finish_word(const ConvolutionShape& shape, const WordScale& scale, int64_t sum) {
@@ -280,55 +333,44 @@ NPU_INLINE int16_t finish_word(const ConvolutionShape& shape, const WordScale& s
   return static_cast<int16_t>(value < shape.maximum ? value : shape.maximum);
 }
 
-void convolve_words(const ConvolutionShape& shape, const ConvolutionWork& work) {
+// Up to four pixels of one panel, with 64-bit sums.
+void convolve_word_tile(const ConvolutionShape& shape, const Band& band, int first, int64_t blocks,
+                        Operands operands, std::byte* output, int64_t block_step) {
   // So many quads cannot overflow a 32-bit sum.
   constexpr int64_t kSafeQuads = 128;
-  const Layer layer{shape, work};
-  layer.for_each_tile([&](const Tile& tile) {
-    for (const Panel* panel = work.first_panel; panel != work.last_panel; ++panel) {
-      int64_t totals[kPanelBlocks][kTilePixels * kLanes] = {};
-      Operands<int32_t> operands = layer.operands<int32_t>(*panel);
-      for (int64_t left = panel->quads; left > 0; left -= kSafeQuads) {
-        Sums<int32_t> sums;
-        operands.quads = left < kSafeQuads ? left : kSafeQuads;
-        multiply_panel<WordProducts>(tile, panel->blocks, operands, sums);
-        operands.offsets += operands.quads;
-        operands.weights += operands.quads * panel->blocks * kLanes;
-        for (int64_t block = 0; block < panel->blocks; ++block) {
-          for (int pixel = 0; pixel < tile.pixels; ++pixel) {
-            for (int lane = 0; lane < kLanes; ++lane) {
-              totals[block][pixel * kLanes + lane] += sums.lanes[block][pixel][lane];
-            }
-          }
-        }
-      }
-      for (int64_t block = 0; block < panel->blocks; ++block) {
-        const auto* scales =
-            layer.packed<WordScale>(shape.scales) + (panel->first_block + block) * kLanes;
-        auto* output = layer.output<int16_t>(tile, panel->first_block + block);
-        for (int at = 0; at < tile.pixels * kLanes; ++at) {
-          output[at] = finish_word(shape, scales[at % kLanes], totals[block][at]);
-        }
-      }
+  int64_t totals[kPanelBlocks][4 * kLanes] = {};
+  for (int64_t left = operands.quads; left > 0; left -= kSafeQuads) {
+    Int32s sums[kPanelBlocks][4];
+    operands.quads = left < kSafeQuads ? left : kSafeQuads;
+    with_blocks(blocks, [&]<int kBlocks>() {
+      multiply_short<WordProducts, kBlocks>(band, first, operands, sums);
+    });
+    operands.offsets += operands.quads;
+    operands.weights += operands.quads * blocks * kVectorBytes;
+    for (int64_t index = 0; index < blocks * 4; ++index) {
+      const Spilled<int32_t> lanes(sums[index / 4][index % 4]);
+      for (int lane = 0; lane < kLanes; ++lane)
+        totals[index / 4][index % 4 * kLanes + lane] += lanes.lanes[lane];
     }
-  });
+  }
+  const int count = (band.pixels - first < 4 ? band.pixels - first : 4) * kLanes;
+  for (int64_t block = 0; block < blocks; ++block) {
+    const auto* scales = reinterpret_cast<const WordScale*>(&operands.headers[block].scales);
+    auto* words = reinterpret_cast<int16_t*>(output + block * block_step) + first * kLanes;
+    for (int at = 0; at < count; ++at)
+      words[at] = finish_word(shape, scales[at % kLanes], totals[block][at]);
+  }
 }
 
-void convolve_floats(const ConvolutionShape& shape, const ConvolutionWork& work) {
-  const Layer layer{shape, work};
-  Sums<float> sums;
-  layer.for_each_tile([&](const Tile& tile) {
+void convolve_words(const ConvolutionShape& shape, const ConvolutionWork& work) {
+  for_each_band(shape, work, [&](const Band& band, int64_t pixel) {
+    std::byte* output = work.output + pixel * kLanes * sizeof(int16_t);
     for (const Panel* panel = work.first_panel; panel != work.last_panel; ++panel) {
-      multiply_panel<FloatProducts>(tile, panel->blocks, layer.operands<float>(*panel), sums);
-      const FloatClamp clamp(shape.minimum, shape.maximum);
-      for (int64_t block = 0; block < panel->blocks; ++block) {
-        auto* output = layer.output<float>(tile, panel->first_block + block);
-#pragma GCC unroll 8
-        for (int pixel = 0; pixel < kTilePixels; ++pixel) {
-          if (pixel >= tile.pixels) break;
-          hn::StoreU(clamp(sums.at(block, pixel)), kFull<float>, output + pixel * kLanes);
-        }
+      for (int first = 0; first < band.pixels; first += 4) {
+        convolve_word_tile(shape, band, first, panel->blocks, Operands::of(*panel, work.packed),
+                           output, work.block_step);
       }
+      output += panel->blocks * work.block_step;
     }
   });
 }

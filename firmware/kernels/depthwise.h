@@ -31,7 +31,8 @@ struct DepthwiseStrip {
 
 struct DepthwiseShape {
   Window window;
-  // Each block's packed memory holds a vector of biases, BlockScales if 8-bit, then the weights.
+  // Each block's packed memory holds a BlockHeader, or for floats just its biases, then the
+  // weights.
   int64_t block_bytes = 0;
   int parts = 1;  // 2 where a weight takes the sum of two signed bytes
   uint8_t input_zero_point = 0;
@@ -40,11 +41,15 @@ struct DepthwiseShape {
   float maximum = 0;
 };
 
-// Output rows of one image of one block.
+// Output rows of one image, for some neighbouring blocks. Each side has its first block's row 0,
+// which need not exist, and the bytes from one block to the next.
 struct DepthwiseWork {
   const std::byte* input;
-  const std::byte* packed;
+  int64_t input_step;
   std::byte* output;
+  int64_t output_step;
+  const std::byte* packed;
+  int64_t blocks;
   int64_t first_row;
   int64_t last_row;
 };

@@ -14,9 +14,8 @@ class GroupReader {
   static constexpr int kGroups = kStrip.groups();
 
  public:
-  NPU_INLINE_IF_NATIVE GroupReader(const DepthwiseShape& shape, const std::byte* image,
-                                   int64_t column)
-      : first_(reinterpret_cast<const uint8_t*>(image) + column * kLanes),
+  NPU_INLINE_IF_NATIVE GroupReader(const DepthwiseShape& shape, int64_t column)
+      : first_(column * kLanes),
         pitch_(shape.window.columns.input * kLanes),
         rows_(shape.window.rows.input),
         padding_(hn::Set(kFull<uint8_t>, shape.input_zero_point)) {
@@ -30,14 +29,15 @@ class GroupReader {
     }
   }
 
-  NPU_INLINE_IF_NATIVE void read(int64_t row, Int32s* groups) const {
+  NPU_INLINE_IF_NATIVE void read(const std::byte* image, int64_t row, Int32s* groups) const {
     const bool inside = static_cast<uint64_t>(row) < static_cast<uint64_t>(rows_);
 #pragma GCC unroll 4
     for (int group = 0; group < kGroups; ++group) {
       UInt8s bytes = padding_;
       if (inside) [[likely]] {
         const UInt8s pixels =
-            hn::LoadU(kFull<uint8_t>, first_ + row * pitch_ + group * kStrip.pitch() * kLanes);
+            hn::LoadU(kFull<uint8_t>, reinterpret_cast<const uint8_t*>(image) + first_ +
+                                          row * pitch_ + group * kStrip.pitch() * kLanes);
         bytes = hn::IfThenElse(inside_[group],
                                hn::BitCast(kFull<uint8_t>, interleave_pixels(pixels)), padding_);
       }
@@ -51,7 +51,7 @@ class GroupReader {
     return static_cast<uint32_t>((uint64_t{1} << (8 * (count < 4 ? count : 4))) - 1);
   }
 
-  const uint8_t* first_;
+  int64_t first_;
   int64_t pitch_;
   int64_t rows_;
   UInt8s padding_;
@@ -74,45 +74,60 @@ NPU_INLINE Int32s sum_window(const Int32s (&rows)[kStrip.size][kStrip.groups()],
   return sum;
 }
 
-template <DepthwiseStrip kStrip, int kParts>
-void convolve_strips(const DepthwiseShape& shape, const DepthwiseWork& work) {
+template <DepthwiseStrip kStrip, int kParts, class Finish>
+NPU_INLINE void convolve_strip(const GroupReader<kStrip>& reader, const std::byte* image,
+                               int64_t top, int64_t count, const Header& header,
+                               const Finish& finish) {
   constexpr int kGroups = kStrip.groups();
   constexpr int kKept = kStrip.size - kStrip.stride;
-  const auto* biases = reinterpret_cast<const int32_t*>(work.packed);
-  const auto* scales = reinterpret_cast<const Scales*>(biases + kLanes);
-  const auto* weights = reinterpret_cast<const int32_t*>(scales + 1);
-  const ByteOutput bounds = shape.bytes;
+  const auto* weights = reinterpret_cast<const int32_t*>(&header + 1);
+  Int32s rows[kStrip.size][kGroups];
+#pragma GCC unroll 4
+  for (int row = 0; row < kKept; ++row) reader.read(image, top + row, rows[row + kStrip.stride]);
+
+  for (int64_t done = 0; done < count; ++done, top += kStrip.stride) {
+#pragma GCC unroll 16
+    for (int index = 0; index < kKept * kGroups; ++index) {
+      rows[index / kGroups][index % kGroups] =
+          rows[index / kGroups + kStrip.stride][index % kGroups];
+    }
+#pragma GCC unroll 2
+    for (int row = kKept; row < kStrip.size; ++row) reader.read(image, top + row, rows[row]);
+    const Int32s bias = hn::Load(kFull<int32_t>, header.biases);
+    finish(done, sum_window<kStrip, kParts>(rows, 0, bias, weights),
+           sum_window<kStrip, kParts>(rows, 1, bias, weights),
+           sum_window<kStrip, kParts>(rows, 2, bias, weights),
+           sum_window<kStrip, kParts>(rows, 3, bias, weights));
+  }
+}
+
+template <DepthwiseStrip kStrip, int kParts>
+[[gnu::noinline]] void convolve_strips(const DepthwiseShape& given, const DepthwiseWork& task) {
+  // Copies, which the stores cannot change.
+  const DepthwiseShape shape = given;
+  const DepthwiseWork work = task;
   const int64_t width = shape.window.columns.output;
   const int64_t top = shape.window.rows.start(work.first_row);
-  const int64_t bottom = shape.window.rows.start(work.last_row);
 
-  for (int64_t next = 0; next < width; next += kStripPixels) {
-    // The last strip overlaps the one before, rather than being short.
-    const int64_t column = next > 0 && next + kStripPixels > width ? width - kStripPixels : next;
-    const GroupReader<kStrip> reader(shape, work.input, shape.window.columns.start(column));
-    auto* output =
-        reinterpret_cast<uint8_t*>(work.output) + (work.first_row * width + column) * kLanes;
-    Int32s rows[kStrip.size][kGroups];
-#pragma GCC unroll 4
-    for (int row = 0; row < kKept; ++row) reader.read(top + row, rows[row + kStrip.stride]);
-
-    for (int64_t start = top; start < bottom; start += kStrip.stride, output += width * kLanes) {
-#pragma GCC unroll 16
-      for (int index = 0; index < kKept * kGroups; ++index) {
-        const int row = index / kGroups;
-        rows[row][index % kGroups] = rows[row + kStrip.stride][index % kGroups];
-      }
-#pragma GCC unroll 2
-      for (int row = kKept; row < kStrip.size; ++row) reader.read(start + row, rows[row]);
-      const Int32s bias = hn::Load(kFull<int32_t>, biases);
-      const Int32s first = sum_window<kStrip, kParts>(rows, 0, bias, weights);
-      const Int32s second = sum_window<kStrip, kParts>(rows, 1, bias, weights);
-      const Int32s third = sum_window<kStrip, kParts>(rows, 2, bias, weights);
-      const Int32s fourth = sum_window<kStrip, kParts>(rows, 3, bias, weights);
-      with_scaling(bounds.scaling, [&]<Scaling kScaling>() __attribute__((always_inline)) {
-        store_pixels(requantize(Rescaler<kScaling>(*scales), bounds, first, second, third, fourth),
-                     width, output);
-      });
+  for (int64_t block = 0; block < work.blocks; ++block) {
+    const auto& header = *reinterpret_cast<const Header*>(work.packed + block * shape.block_bytes);
+    const Scaling scaling = header.scaling;
+    for (int64_t next = 0; next < width; next += kStripPixels) {
+      // The last strip overlaps the one before, rather than being short.
+      const int64_t column = next > 0 && next + kStripPixels > width ? width - kStripPixels : next;
+      auto* output = reinterpret_cast<uint8_t*>(work.output) + block * work.output_step +
+                     (work.first_row * width + column) * kLanes;
+      const auto finish = [&](int64_t row, Int32s first, Int32s second, Int32s third,
+                              Int32s fourth) __attribute__((always_inline)) {
+        with_scaling(scaling, [&]<Scaling kScaling>() __attribute__((always_inline)) {
+          store_pixels(requantize(Rescaler<kScaling>(header.scales), shape.bytes, first, second,
+                                  third, fourth),
+                       width, output + row * width * kLanes);
+        });
+      };
+      convolve_strip<kStrip, kParts>(GroupReader<kStrip>(shape, shape.window.columns.start(column)),
+                                     work.input + block * work.input_step, top,
+                                     work.last_row - work.first_row, header, finish);
     }
   }
 }
@@ -129,6 +144,7 @@ NPU_INLINE void with_strip(const Sweep& sweep, const Visit& visit) {
 }
 
 void convolve_bytes(const DepthwiseShape& shape, const DepthwiseWork& work) {
+  const RoundingDown rounding(shape.bytes.scaling != Scaling::Even);
   with_strip(shape.window.columns, [&]<DepthwiseStrip kStrip>() {
     if (shape.parts == 1) return convolve_strips<kStrip, 1>(shape, work);
     convolve_strips<kStrip, 2>(shape, work);
@@ -212,18 +228,21 @@ NPU_INLINE void for_each_row(const DepthwiseShape& shape, const DepthwiseWork& w
                              const Convolve& convolve) {
   const Sweep rows = shape.window.rows;
   const Sweep columns = shape.window.columns;
-  const auto* packed = reinterpret_cast<const float*>(work.packed);
-  for (int64_t row = work.first_row; row < work.last_row; ++row) {
-    const int64_t first = rows.taps_below(row, 0);
-    const int64_t count = rows.taps_below(row, rows.input) - first;
-    const int64_t input_row = count > 0 ? rows.start(row) + first * rows.dilation : 0;
-    convolve(
-        FloatRow{reinterpret_cast<const float*>(work.input) + input_row * columns.input * kLanes,
-                 rows.dilation * columns.input * kLanes, count,
-                 packed + (1 + first * columns.taps) * kLanes, pixel_at(packed, 0),
-                 FloatClamp(shape.minimum, shape.maximum),
-                 reinterpret_cast<float*>(work.output) + row * columns.output * kLanes},
-        columns);
+  const FloatClamp clamp(shape.minimum, shape.maximum);
+  for (int64_t block = 0; block < work.blocks; ++block) {
+    const auto* packed = reinterpret_cast<const float*>(work.packed + block * shape.block_bytes);
+    const auto* input = reinterpret_cast<const float*>(work.input + block * work.input_step);
+    auto* output = reinterpret_cast<float*>(work.output + block * work.output_step);
+    for (int64_t row = work.first_row; row < work.last_row; ++row) {
+      const int64_t first = rows.taps_below(row, 0);
+      const int64_t count = rows.taps_below(row, rows.input) - first;
+      const int64_t input_row = count > 0 ? rows.start(row) + first * rows.dilation : 0;
+      convolve(FloatRow{input + input_row * columns.input * kLanes,
+                        rows.dilation * columns.input * kLanes, count,
+                        packed + (1 + first * columns.taps) * kLanes, pixel_at(packed, 0), clamp,
+                        output + row * columns.output * kLanes},
+               columns);
+    }
   }
 }
 

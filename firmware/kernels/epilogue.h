@@ -10,6 +10,8 @@ namespace npu {
 namespace {
 
 using Scales = BlockScales<kLanes>;
+using Header = BlockHeader<kLanes>;
+static_assert(sizeof(Header) == kHeaderVectors * kVectorBytes);
 static_assert(sizeof(Scales) == block_scales_bytes(kLanes));
 
 // One block's scales in registers.
@@ -66,11 +68,45 @@ class Rescaler {
   Int32s left_shift_;
 };
 
+#if defined(__AVX2__)
+// Needs a RoundingDown.
+template <Scaling kScaling>
+  requires(kScaling == Scaling::SplitRectified || kScaling == Scaling::SplitReducing)
+class Rescaler<kScaling> {
+ public:
+  NPU_INLINE explicit Rescaler(const Scales& scales)
+      : high_(load(scales, 0)),
+        low_(load(scales, 1)),
+        above_zero_(load(scales, 2)),
+        below_zero_(load(scales, 3)) {}
+
+  NPU_INLINE Int32s operator()(Int32s sums) const {
+    const Floats values = hn::ConvertTo(kFull<float>, sums);
+    // A whole number clamps to one end or the other.
+    const Floats rounding = kScaling == Scaling::SplitRectified
+                                ? above_zero_
+                                : hn::Min(hn::Max(values, below_zero_), above_zero_);
+    return floor_to_int(
+        multiply_add_down(values, high_, multiply_add_down(values, low_, rounding)));
+  }
+
+ private:
+  NPU_INLINE static Floats load(const Scales& scales, int vector) {
+    return hn::LoadU(kFull<float>, reinterpret_cast<const float*>(&scales) + vector * kLanes);
+  }
+
+  Floats high_;
+  Floats low_;
+  Floats above_zero_;
+  Floats below_zero_;
+};
+#endif
+
 // Four pixels of sums, as the bytes that are stored.
 template <Scaling kScaling>
 NPU_INLINE_IF_NATIVE UInt8s requantize(const Rescaler<kScaling>& rescale, ByteOutput output,
                                        Int32s first, Int32s second, Int32s third, Int32s fourth) {
-  constexpr bool kClamps = kScaling != Scaling::Rectified;
+  constexpr bool kClamps = kScaling != Scaling::Rectified && kScaling != Scaling::SplitRectified;
   const UInt8s bytes = pack_pixels<kClamps>(rescale(first), rescale(second), rescale(third),
                                             rescale(fourth), output.zero_point);
   if constexpr (!kClamps) return bytes;
@@ -81,6 +117,12 @@ NPU_INLINE_IF_NATIVE UInt8s requantize(const Rescaler<kScaling>& rescale, ByteOu
 // Calls visit.operator()<scaling>().
 template <class Visit>
 NPU_INLINE void with_scaling(Scaling scaling, const Visit& visit) {
+  if constexpr (has_split_scaling(kIsa)) {
+    if (scaling == Scaling::SplitRectified)
+      return visit.template operator()<Scaling::SplitRectified>();
+    if (scaling == Scaling::SplitReducing)
+      return visit.template operator()<Scaling::SplitReducing>();
+  }
   if (scaling == Scaling::Rectified) return visit.template operator()<Scaling::Rectified>();
   if (scaling == Scaling::Reducing) return visit.template operator()<Scaling::Reducing>();
   if (scaling == Scaling::Even) return visit.template operator()<Scaling::Even>();

@@ -208,6 +208,42 @@ NPU_INLINE Floats at_most(Floats values, Floats bound) {
 #endif
 }
 
+// While one of these lives, the next two functions round down. AVX-512 says so in each instruction;
+// AVX2 has only the thread's mode, which then holds for all float arithmetic.
+#if defined(__AVX2__) && !defined(__AVX512VNNI__)
+class RoundingDown {
+ public:
+  NPU_INLINE explicit RoundingDown(bool wanted) : saved_(_mm_getcsr()) {
+    if (wanted) _mm_setcsr((saved_ & ~_MM_ROUND_MASK) | _MM_ROUND_DOWN);
+  }
+  NPU_INLINE ~RoundingDown() { _mm_setcsr(saved_); }
+
+ private:
+  unsigned saved_;
+};
+#else
+struct RoundingDown {
+  NPU_INLINE explicit RoundingDown(bool /*wanted*/) {}
+};
+#endif
+
+#if defined(__AVX512VNNI__)
+constexpr int kDown = _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC;
+NPU_INLINE Floats multiply_add_down(Floats left, Floats right, Floats addend) {
+  return {_mm512_fmadd_round_ps(left.raw, right.raw, addend.raw, kDown)};
+}
+NPU_INLINE Int32s floor_to_int(Floats values) {
+  return {_mm512_cvt_roundps_epi32(values.raw, kDown)};
+}
+#elif defined(__AVX2__)
+NPU_INLINE Floats multiply_add_down(Floats left, Floats right, Floats addend) {
+  return hn::MulAdd(left, right, addend);
+}
+NPU_INLINE Int32s floor_to_int(Floats values) {
+  return {_mm256_cvtps_epi32(values.raw)};
+}
+#endif
+
 // Rounds to the nearest integer, ties to even, for values well inside int32.
 NPU_INLINE Int32s round_to_int(Floats values) {
 #if defined(__AVX512VNNI__)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "firmware/kernels/requantizer.h"
 
+#include <cmath>
 #include <cstring>
 
 namespace npu {
@@ -25,6 +26,17 @@ void set_scale(void* scales, int lanes, int lane, Multiplier multiplier) {
 
 void set_scale(void* scales, int /*lanes*/, int lane, float even) {
   std::memcpy(static_cast<char*>(scales) + lane * sizeof even, &even, sizeof even);
+}
+
+void set_split_scale(void* scales, int lanes, int lane, Multiplier multiplier) {
+  const int shift = multiplier.value == 0 ? 1 : -multiplier.shift;
+  const double half_step = 0.5 / (1 << shift);
+  const double real = multiplier.value * 0x1p-30 * half_step;
+  const double high = std::floor(real * 0x1p24 + 0.5) * 0x1p-24;
+  for (const double value : {high, real - high, 0.5 + half_step, 0.5 - half_step}) {
+    set_scale(scales, lanes, lane, static_cast<float>(value));
+    lane += lanes;
+  }
 }
 
 }  // namespace npu

@@ -65,7 +65,7 @@ Executable::Executable(const Program& program, const Target& target, Pacer* pace
       outputs_(describe(program, program.outputs)),
       operations_(program.operations.size()),
       schedule_(Plan::make(program, target.isa, pacer)),
-      constants_(Mapping::anonymous(footprint().constant_bytes)) {
+      constants_(Mapping::working(footprint().constant_bytes)) {
   fill_constants(program, schedule_, constants_.data(), pacer);
   schedule_.constants.clear();
 }

@@ -119,7 +119,7 @@ Session::Session(std::shared_ptr<const Executable> executable)
     : executable_(std::move(executable)) {
   const Schedule& schedule = executable_->schedule_;
   const Footprint footprint = executable_->footprint();
-  memory_ = Mapping::anonymous(footprint.scratch_bytes + footprint.state_bytes);
+  memory_ = Mapping::working(footprint.scratch_bytes + footprint.state_bytes);
   for (const Buffer& buffer : schedule.buffers) {
     const bool constant = buffer.kind == Buffer::Kind::Constant;
     buffers_.push_back((constant ? executable_->constants_ : memory_).data() + buffer.offset);

@@ -31,8 +31,7 @@ void pack_bytes(const Layer& layer, int parts, Elements elements, int lanes, int
                 std::byte* block) {
   const DepthwiseStrip strip = strip_of(layer);
   const int64_t lane = channel % lanes;
-  std::byte* scales = block + 4 * lanes;
-  auto* weights = reinterpret_cast<int8_t*>(scales + block_scales_bytes(lanes)) + 4 * lane;
+  auto* weights = reinterpret_cast<int8_t*>(block) + 4 * (kHeaderVectors * lanes + lane);
   int64_t bias = layer.integer_bias(elements, channel);
   for (int row = 0; row < strip.size; ++row) {
     for (int column = 0; column < strip.size; ++column) {
@@ -49,15 +48,16 @@ void pack_bytes(const Layer& layer, int parts, Elements elements, int lanes, int
     }
   }
   reinterpret_cast<int32_t*>(block)[lane] = static_cast<int32_t>(bias);
-  layer.store_scale(scales, lanes, channel);
 }
 
 Place pack(const Layer& layer, const DepthwiseShape& shape, Plan& plan) {
+  const Isa isa = plan.isa();
   const int lanes = plan.block();
   const int64_t blocks = divide_up(layer.channels, lanes);
   return plan.prepared(blocks * shape.block_bytes, layer.parameters, blocks,
                        [=](Elements elements, std::byte* packed, int64_t block) {
                          packed += block * shape.block_bytes;
+                         if (!layer.is_float()) layer.store_scales(packed, isa, block);
                          const int64_t last = std::min((block + 1) * lanes, layer.channels);
                          for (int64_t channel = block * lanes; channel < last; ++channel) {
                            if (layer.is_float()) {
@@ -76,8 +76,8 @@ DepthwiseShape shape_of(const Layer& layer, int lanes) {
                        .maximum = layer.maximum};
   if (layer.is_float()) return shape;
   shape.parts = layer.weight_parts();
-  shape.block_bytes = (1 + strip_of(layer).weight_vector(shape.parts, 0, 0, 0)) * 4 * lanes +
-                      block_scales_bytes(lanes);
+  shape.block_bytes =
+      (kHeaderVectors + strip_of(layer).weight_vector(shape.parts, 0, 0, 0)) * 4 * lanes;
   shape.input_zero_point = static_cast<uint8_t>(layer.input_zero_point);
   shape.bytes = layer.bytes;
   return shape;
@@ -111,30 +111,26 @@ void lower_depthwise(const Layer& layer, Plan& plan) {
   const int64_t band_rows = divide_up(window.rows.output, divide_up(window.rows.output, most_rows));
   const int64_t bands = divide_up(window.rows.output, band_rows);
   const int64_t blocks = divide_up(layer.channels, plan.block());
-  const int64_t images = blocks * window.batch;
 
   const Place packed = pack(layer, shape, plan);
   const Place input = plan.read(layer.input, Storage::Blocked);
   const Place output = plan.write(layer.output, Storage::Blocked);
-  // Bands are outermost, so that threads divide the image as they do in the layers around this.
-  plan.add_step({.units = bands * images,
-                 .nanoseconds = static_cast<double>(blocks * window.output_pixels()) *
-                                (0.4 + 0.08 * static_cast<double>(window.taps())),
-                 .run = [=](const Frame& frame, int64_t first, int64_t last) {
-                   int64_t row = first / images * band_rows;
-                   int64_t image = first % images;
-                   for (int64_t unit = first; unit < last; ++unit) {
-                     const int64_t block = window.batch == 1 ? image : image / window.batch;
-                     kernel(shape, {frame.at(input + image * input_bytes),
-                                    frame.at(packed + block * shape.block_bytes),
-                                    frame.at(output + image * output_bytes), row,
-                                    std::min(row + band_rows, window.rows.output)});
-                     if (++image == images) {
-                       image = 0;
-                       row += band_rows;
-                     }
-                   }
-                 }});
+  // A unit is a block of a band, so that threads divide the image as they do in the layers around.
+  plan.add_step(
+      {.units = window.batch * bands * blocks,
+       .nanoseconds = static_cast<double>(blocks * window.output_pixels()) *
+                      (0.4 + 0.08 * static_cast<double>(window.taps())),
+       .run = [=](const Frame& frame, int64_t first, int64_t last) {
+         for_each_line(first, last, blocks, [&](int64_t band, int64_t block, int64_t end) {
+           const int64_t image = window.batch == 1 ? 0 : band / bands;
+           const int64_t row = (band - image * bands) * band_rows;
+           const int64_t plane = block * window.batch + image;
+           kernel(shape, {frame.at(input + plane * input_bytes), window.batch * input_bytes,
+                          frame.at(output + plane * output_bytes), window.batch * output_bytes,
+                          frame.at(packed + block * shape.block_bytes), end - block, row,
+                          std::min(row + band_rows, window.rows.output)});
+         });
+       }});
 }
 
 }  // namespace npu::convolution

@@ -72,8 +72,7 @@ Input prepare_input(const Layer& layer, Plan& plan) {
 
 ConvolutionShape shape_of(const Layer& layer, const InputGeometry& input) {
   const Window& window = layer.window;
-  ConvolutionShape shape{.pixels = window.output_pixels(),
-                         .height = window.rows.output,
+  ConvolutionShape shape{.height = window.rows.output,
                          .width = window.columns.output,
                          .pixel_step = window.columns.stride * input.pixel,
                          .row_step = window.rows.stride * input.row,
@@ -84,7 +83,7 @@ ConvolutionShape shape_of(const Layer& layer, const InputGeometry& input) {
                          .maximum = layer.maximum};
   if (shape.row_step == shape.width * shape.pixel_step &&
       shape.image_step == shape.height * shape.row_step) {
-    shape.width = shape.pixels;  // all one row, which is quicker to walk
+    shape.width = window.output_pixels();  // all one row, which is quicker to walk
   }
   if (layer.rounding == format::Rounding::Even) {
     shape.word_rounding = WordRounding::Even;
@@ -116,9 +115,9 @@ void lower_direct(const Layer& layer, Plan& plan) {
   const auto& kernels = kernels_for<ConvolutionKernels>(plan.isa());
   const Input input = prepare_input(layer, plan);
   const auto packing =
-      std::make_shared<const Packing>(layer, input.geometry, plan.block(), kernels.panel_blocks);
+      std::make_shared<const Packing>(layer, input.geometry, plan.isa(), kernels.panel_blocks);
   ConvolutionShape shape = shape_of(layer, input.geometry);
-  packing->describe(shape);
+  shape.excess = packing->excess_position();
   const int64_t panel_count = std::ssize(packing->panels());
   const Place packed =
       plan.prepared(packing->bytes(), layer.parameters, panel_count,
@@ -129,23 +128,25 @@ void lower_direct(const Layer& layer, Plan& plan) {
 
   // A unit is one tile of one chunk of panels.
   const int64_t tile = kernels.tile_pixels;
-  const int64_t tiles = divide_up(shape.pixels, tile);
+  const int64_t pixels = layer.window.output_pixels();
+  const int64_t pixel_bytes = plan.block() * layer.output_type.bytes();
+  const int64_t tiles = divide_up(pixels, tile);
   const int64_t chunk = divide_up(panel_count, divide_up(packing->bytes(), kChunkBytes));
-  plan.add_step({.units = divide_up(panel_count, chunk) * tiles,
-                 .nanoseconds = estimate_nanoseconds(layer, *packing, plan.isa()),
-                 .run = [=, source = input.place, panels = packing->panels(),
-                         kernel = kernel_for(layer, kernels)](const Frame& frame, int64_t first,
-                                                              int64_t last) {
-                   int64_t index = first == 0 ? 0 : first / tiles;
-                   for (; index * tiles < last; ++index) {
-                     const int64_t start = index * tiles;
-                     kernel(shape, {frame.at(source), frame.at(packed), frame.at(output),
-                                    panels.data() + index * chunk,
-                                    panels.data() + std::min((index + 1) * chunk, panel_count),
-                                    std::max<int64_t>(first - start, 0) * tile,
-                                    std::min((last - start) * tile, shape.pixels)});
-                   }
-                 }});
+  plan.add_step(
+      {.units = divide_up(panel_count, chunk) * tiles,
+       .nanoseconds = estimate_nanoseconds(layer, *packing, plan.isa()),
+       .run = [=, source = input.place, panels = packing->panels(),
+               kernel = kernel_for(layer, kernels)](const Frame& frame, int64_t first,
+                                                    int64_t last) {
+         for_each_line(first, last, tiles, [&](int64_t line, int64_t start, int64_t end) {
+           const Panel* panel = &panels[line * chunk];
+           kernel(shape,
+                  {frame.at(source), frame.at(packed),
+                   frame.at(output + (panel->first_block * pixels + start * tile) * pixel_bytes),
+                   pixels * pixel_bytes, panel, panel + std::min(chunk, panel_count - line * chunk),
+                   start * tile, std::min(end * tile, pixels)});
+         });
+       }});
 }
 
 }  // namespace npu::convolution

@@ -8,11 +8,9 @@
 namespace npu::convolution {
 namespace {
 
+// For multipliers below 1/2. Each block then takes what its own multipliers allow.
 Scaling choose_scaling(const Layer& layer) {
   if (layer.rounding == format::Rounding::Even) return Scaling::Even;
-  const auto& scales = layer.weight_quantization.scales;
-  const int64_t largest = std::max_element(scales.begin(), scales.end()) - scales.begin();
-  if (!is_reducing(quantize_multiplier(layer.multiplier(largest)))) return Scaling::Any;
   const bool whole = layer.output_zero_point == 0 && layer.minimum == 0 && layer.maximum == 255;
   return whole ? Scaling::Rectified : Scaling::Reducing;
 }
@@ -88,12 +86,34 @@ float Layer::even_multiplier(int64_t output) const {
   return std::min(input_scale * weight_quantization.scale(output) / output_scale, 0x1p60F);
 }
 
-void Layer::store_scale(std::byte* scales, int lanes, int64_t output) const {
-  const auto lane = static_cast<int>(output % lanes);
-  if (bytes.scaling == Scaling::Even) {
-    set_scale(scales, lanes, lane, even_multiplier(output));
-  } else {
-    set_scale(scales, lanes, lane, quantize_multiplier(multiplier(output)));
+void Layer::store_scales(std::byte* header, Isa isa, int64_t block) const {
+  const int lanes = lanes_of(isa);
+  const auto count = static_cast<int>(std::min<int64_t>(lanes, outputs - block * lanes));
+  auto& scaling = reinterpret_cast<Scaling&>(header[kHeaderScaling * 4 * lanes]);
+  std::byte* scales = header + kHeaderScales * 4 * lanes;
+  scaling = bytes.scaling;
+  if (scaling == Scaling::Even) {
+    for (int lane = 0; lane < count; ++lane)
+      set_scale(scales, lanes, lane, even_multiplier(block * lanes + lane));
+    return;
+  }
+
+  std::array<Multiplier, lanes_of(Isa::Avx512Vnni)> multipliers;
+  for (int lane = 0; lane < count; ++lane)
+    multipliers[lane] = quantize_multiplier(multiplier(block * lanes + lane));
+  const bool split =
+      has_split_scaling(isa) && std::all_of(multipliers.begin(), multipliers.end(), is_splittable);
+  if (split) {
+    scaling = scaling == Scaling::Rectified ? Scaling::SplitRectified : Scaling::SplitReducing;
+  } else if (!std::all_of(multipliers.begin(), multipliers.end(), is_reducing)) {
+    scaling = Scaling::Any;
+  }
+  for (int lane = 0; lane < count; ++lane) {
+    if (split) {
+      set_split_scale(scales, lanes, lane, multipliers[lane]);
+    } else {
+      set_scale(scales, lanes, lane, multipliers[lane]);
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -30,8 +31,8 @@ struct Layer {
   int weight_parts() const;
   double multiplier(int64_t output) const;
   float even_multiplier(int64_t output) const;
-  // Fills in the output's lane of its block's BlockScales.
-  void store_scale(std::byte* scales, int lanes, int64_t output) const;
+  // Fills in the scaling and scales of an 8-bit block's BlockHeader.
+  void store_scales(std::byte* header, Isa isa, int64_t block) const;
 
   Window window;
   int64_t channels;
@@ -62,6 +63,16 @@ constexpr int8_t take_part(int32_t& weight) {
   const auto part = static_cast<int8_t>(weight < -128 ? -128 : (weight > 127 ? 127 : weight));
   weight -= part;
   return part;
+}
+
+// For units that are numbered line by line: calls visit(line, first, last) for each line's part of
+// [first, last).
+template <class Visit>
+void for_each_line(int64_t first, int64_t last, int64_t length, const Visit& visit) {
+  for (int64_t line = first == 0 ? 0 : first / length; line * length < last; ++line) {
+    visit(line, std::max<int64_t>(first - line * length, 0),
+          std::min(last - line * length, length));
+  }
 }
 
 // The ways to run a layer. The first takes any.

@@ -34,12 +34,13 @@ int64_t copy_as_signed(const std::byte* __restrict source, std::byte* __restrict
 
 }  // namespace
 
-Packing::Packing(const Layer& layer, const InputGeometry& input, int lanes, int panel_blocks)
+Packing::Packing(const Layer& layer, const InputGeometry& input, Isa isa, int panel_blocks)
     : layer_(layer),
       input_(input),
-      lanes_(lanes),
+      isa_(isa),
+      lanes_(lanes_of(isa)),
       quad_channels_(kQuadBytes / layer.input_type.bytes()) {
-  const int64_t blocks = divide_up(layer.outputs, lanes);
+  const int64_t blocks = divide_up(layer.outputs, lanes_);
   if (layer.groups == 1 && input.plane_channels == layer.channels &&
       layer.window.columns.dilation == 1) {
     segment_taps_ = layer.window.columns.taps;
@@ -49,8 +50,6 @@ Packing::Packing(const Layer& layer, const InputGeometry& input, int lanes, int 
     parts_ = 1;
     excess_ = layer.weight_quantization.zero_point() - (layer.weight_type == kInt8 ? 0 : 128);
   }
-  biases_ = reserve(blocks * lanes * 4);
-  if (!layer.is_float()) scales_ = reserve(blocks * block_scales_bytes(lanes));
 
   for (int64_t first = 0; first < blocks;) {
     const Channels channels = channels_of(first);
@@ -63,17 +62,11 @@ Packing::Packing(const Layer& layer, const InputGeometry& input, int lanes, int 
     }
     const bool same_quads = first > 0 && channels_of(first - 1) == channels;
     panel.offsets = same_quads ? panels_.back().offsets : reserve(panel.quads * 8);
-    panel.weights = reserve(checked_multiply(panel.quads, panel.blocks * lanes * kQuadBytes));
+    panel.headers = reserve((kHeaderVectors + panel.quads) * panel.blocks * vector_bytes());
     panels_.push_back(panel);
     first += panel.blocks;
   }
-  if (excess_ != 0) excess_weights_ = reserve(panels_[0].quads * lanes * kQuadBytes);
-}
-
-void Packing::describe(ConvolutionShape& shape) const {
-  shape.biases = biases_;
-  shape.scales = scales_;
-  shape.excess = excess_weights_;
+  if (excess_ != 0) excess_weights_ = reserve((kHeaderVectors + panels_[0].quads) * vector_bytes());
 }
 
 Packing::Channels Packing::channels_of(int64_t block) const {
@@ -126,7 +119,8 @@ void Packing::fill_offsets(const Panel& panel, int64_t* offsets) const {
 void Packing::fill_excess(std::byte* packed) const {
   for_each_run(0, [&](int64_t, int64_t to, int64_t count) {
     for (int64_t index = to; index < to + count; ++index) {
-      std::byte* vector = packed + excess_weights_ + index / kQuadBytes * lanes_ * kQuadBytes;
+      std::byte* vector =
+          packed + excess_weights_ + (kHeaderVectors + index / kQuadBytes) * vector_bytes();
       for (int lane = 0; lane < lanes_; ++lane) {
         vector[lane * kQuadBytes + index % kQuadBytes] = static_cast<std::byte>(excess_);
       }
@@ -161,16 +155,18 @@ int64_t Packing::arrange_integers(Elements elements, int64_t output, std::byte* 
   return total;
 }
 
-// Writes an output's weights to `row` in the order of the quads, and its bias and scale in place.
+// Writes an output's weights to `row` in the order of the quads, and its bias to its block's
+// header.
 void Packing::arrange(Elements elements, int64_t output, std::span<std::byte> row,
-                      std::byte* packed) const {
+                      std::byte* header) const {
+  const int64_t lane = output % lanes_;
   if (layer_.is_float()) {
     const std::byte* weights =
         elements[0] + output * layer_.window.taps() * layer_.group_channels() * 4;
     for_each_run(output, [&](int64_t from, int64_t to, int64_t count) {
       std::memcpy(&row[to * 4], weights + from * 4, count * 4);
     });
-    reinterpret_cast<float*>(packed + biases_)[output] = layer_.float_bias(elements, output);
+    reinterpret_cast<float*>(header)[lane] = layer_.float_bias(elements, output);
     return;
   }
   // The kernels multiply stored values, so the input's zero point comes out of the bias.
@@ -178,15 +174,12 @@ void Packing::arrange(Elements elements, int64_t output, std::span<std::byte> ro
       static_cast<uint64_t>(layer_.integer_bias(elements, output)) -
       arrange_integers(elements, output, row.data(), std::ssize(row)) * layer_.input_zero_point;
   if (layer_.input_type == kInt16) {
-    reinterpret_cast<WordScale*>(packed + scales_)[output] = {
+    reinterpret_cast<WordScale*>(header + kHeaderScales * vector_bytes())[lane] = {
         static_cast<int64_t>(bias), quantize_multiplier(layer_.multiplier(output)),
         layer_.even_multiplier(output)};
     return;
   }
-  reinterpret_cast<int32_t*>(packed + biases_)[output] = static_cast<int32_t>(bias);
-  if (layer_.output_type == kInt32) return;
-  layer_.store_scale(packed + scales_ + output / lanes_ * block_scales_bytes(lanes_), lanes_,
-                     output);
+  reinterpret_cast<int32_t*>(header)[lane] = static_cast<int32_t>(bias);
 }
 
 void Packing::fill(Elements elements, std::byte* packed, int64_t index) const {
@@ -198,12 +191,16 @@ void Packing::fill(Elements elements, std::byte* packed, int64_t index) const {
 
   const int64_t width = panel.blocks * lanes_;
   const int64_t first = panel.first_block * lanes_;
-  auto* weights = reinterpret_cast<uint32_t*>(packed + panel.weights);
+  auto* weights = reinterpret_cast<uint32_t*>(packed + panel.headers) + kHeaderVectors * width;
   // It only grows, so that packing weights in each job stops allocating after the first.
   thread_local std::vector<uint32_t> row;
   for (int64_t output = first; output < std::min(first + width, layer_.outputs); ++output) {
     row.assign(panel.quads, 0);
-    arrange(elements, output, std::as_writable_bytes(std::span(row)), packed);
+    std::byte* header =
+        packed + panel.headers + (output - first) / lanes_ * kHeaderVectors * vector_bytes();
+    if (output % lanes_ == 0 && layer_.output_type.bits == 8)
+      layer_.store_scales(header, isa_, output / lanes_);
+    arrange(elements, output, std::as_writable_bytes(std::span(row)), header);
     const uint32_t* quads = row.data();
     for (int64_t quad = 0; quad < panel.quads; ++quad)
       weights[quad * width + output - first] = quads[quad];

@@ -21,12 +21,12 @@ struct InputGeometry {
 // Arranges a layer's weights, biases and scales for the kernels of firmware/kernels/convolution.h.
 class Packing {
  public:
-  Packing(const Layer& layer, const InputGeometry& input, int lanes, int panel_blocks);
+  Packing(const Layer& layer, const InputGeometry& input, Isa isa, int panel_blocks);
 
   const std::vector<Panel>& panels() const { return panels_; }
   int64_t bytes() const { return bytes_; }
-  // Sets the shape's positions in the packed memory.
-  void describe(ConvolutionShape& shape) const;
+  // For ConvolutionShape::excess.
+  int64_t excess_position() const { return excess_weights_; }
 
   // Packs one panel into memory that starts as zeros.
   void fill(Elements elements, std::byte* packed, int64_t index) const;
@@ -41,6 +41,7 @@ class Packing {
   };
 
   Channels channels_of(int64_t block) const;
+  int64_t vector_bytes() const { return lanes_ * kQuadBytes; }
   int64_t reserve(int64_t bytes);
   // A panel's quads are [part][segment][quad]. A segment is the channels of one tap, or of a whole
   // row of taps where those are contiguous.
@@ -52,10 +53,11 @@ class Packing {
   int64_t arrange_integers(Elements elements, int64_t output, std::byte* row,
                            int64_t row_bytes) const;
   void arrange(Elements elements, int64_t output, std::span<std::byte> row,
-               std::byte* packed) const;
+               std::byte* header) const;
 
   Layer layer_;
   InputGeometry input_;
+  Isa isa_;
   int lanes_;
   int64_t quad_channels_;
   int64_t segment_taps_ = 1;
@@ -64,8 +66,6 @@ class Packing {
   int32_t excess_ = 0;
   std::vector<Panel> panels_;
   int64_t bytes_ = 0;
-  int64_t biases_ = 0;
-  int64_t scales_ = 0;
   int64_t excess_weights_ = -1;
 };
 
