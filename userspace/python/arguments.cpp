@@ -9,10 +9,6 @@ template <class... Values>
   throw Error(NPU_INVALID_ARGUMENT, nb::str(format).format(values...).c_str());
 }
 
-PyArrayObject* as_array(nb::handle object) {
-  return reinterpret_cast<PyArrayObject*>(object.ptr());
-}
-
 nb::object to_array(nb::handle value) {
   const char* maker = nb::hasattr(value, "__dlpack__") ? "from_dlpack" : "asarray";
   return nb::module_::import_("numpy").attr(maker)(value);
@@ -53,6 +49,19 @@ std::span<std::byte> bytes_of(nb::handle object, bool writable, nb::object& view
   }
   if (writable && buffer->readonly != 0) refuse("an output's memory must be writable");
   return {static_cast<std::byte*>(buffer->buf), static_cast<size_t>(buffer->len)};
+}
+
+std::span<std::byte> bytes_of(nb::handle object, TensorInfo tensor, const TensorFormat& format,
+                              bool writable, nb::object& view) {
+  const npu_dtype stated = format.dtype == npu_dtype{} ? tensor.dtype() : format.dtype;
+  if (PyArray_Check(object.ptr()) && (dtype_of(PyArray_DESCR(as_array(object))) != stated ||
+                                      !PyArray_ISNOTSWAPPED(as_array(object)))) {
+    refuse(
+        "the format of {!r} is {}, but the array is {}; give the Format that dtype, or pass "
+        "memoryview(array) for its raw bytes",
+        to_str(tensor.name()), dtype_name(stated), object.attr("dtype"));
+  }
+  return bytes_of(object, writable, view);
 }
 
 nb::object make_array(npu_dtype type, std::span<const int64_t> shape) {
@@ -101,6 +110,12 @@ nb::list Arguments::results() const {
   return nb::steal<nb::list>(results.release());
 }
 
+void Arguments::refresh() const {
+  for (const auto& [copy, original] : copies_) {
+    if (PyArray_CopyInto(as_array(copy), as_array(original)) != 0) throw nb::python_error();
+  }
+}
+
 void Arguments::take_named(const Interface& interface, nb::handle named, bool has_options) {
   for (const auto [key, value] : nb::borrow<nb::dict>(named)) {
     const std::string name = nb::str(key).c_str();
@@ -129,17 +144,23 @@ void Arguments::bind_input(size_t port, TensorInfo tensor) {
   nb::object& value = values_[port];
   if (!value.is_valid()) refuse("input {!r} is missing", to_str(tensor.name()));
   if (!PyArray_Check(value.ptr())) {
-    if (bind_stated(port, false)) return;
+    if (bind_stated(port, tensor, false)) return;
     value = to_array(value);
   }
-  if (bind_array(port, tensor, false)) return;
-  PyArray_Descr* native = PyArray_DescrNewByteorder(PyArray_DESCR(as_array(value)), NPY_NATIVE);
-  value = own(PyArray_FromArray(as_array(value), native, NPY_ARRAY_CARRAY | NPY_ARRAY_ENSURECOPY));
+  // NumPy's arithmetic gives float64, and the device's real numbers are float32.
+  const int number = PyArray_TYPE(as_array(value));
+  const bool narrow = convert_ && number == NPY_FLOAT64 &&
+                      (!tensor.scales().empty() || tensor.dtype().code == NPU_FLOAT);
+  if (!narrow && bind_array(port, tensor, false)) return;
+  constexpr int kDenseCopy = NPY_ARRAY_CARRAY | NPY_ARRAY_ENSURECOPY | NPY_ARRAY_FORCECAST;
+  PyArray_Descr* native = PyArray_DescrFromType(narrow ? NPY_FLOAT32 : number);
+  const nb::object copy = own(PyArray_FromArray(as_array(value), native, kDenseCopy));
+  copies_.emplace_back(copy, std::exchange(value, copy));
   bind_array(port, tensor, false);
 }
 
 void Arguments::bind_output(size_t port, TensorInfo tensor) {
-  if (bind_stated(port, true)) return;
+  if (bind_stated(port, tensor, true)) return;
   const nb::handle value = values_[port];
   if (!PyArray_Check(value.ptr()) || !PyArray_ISWRITEABLE(as_array(value)) ||
       !bind_array(port, tensor, true)) {
@@ -150,14 +171,14 @@ void Arguments::bind_output(size_t port, TensorInfo tensor) {
 
 void Arguments::make_output(size_t port, TensorInfo tensor) {
   const bool as_float = dequantize_ && !tensor.scales().empty();
-  const npu_dtype type = as_float ? npu_dtype{NPU_FLOAT, 32, 1} : tensor.dtype();
+  const npu_dtype type = as_float ? kFloat32 : tensor.dtype();
   values_[port] = make_array(type, tensor.shape());
   bindings_[port] = {.data = PyArray_DATA(as_array(values_[port])),
                      .size = tensor.elements() * (type.bits / 8),
                      .format = as_float ? keep({.dtype = type}) : nullptr};
 }
 
-bool Arguments::bind_stated(size_t port, bool writable) {
+bool Arguments::bind_stated(size_t port, TensorInfo tensor, bool writable) {
   if (!nb::isinstance<Binding>(values_[port])) return false;
   const auto& stated = nb::cast<const Binding&>(values_[port]);
   npu_binding& binding = bindings_[port];
@@ -166,7 +187,8 @@ bool Arguments::bind_stated(size_t port, bool writable) {
     binding.buffer = nb::cast<const Buffer&>(stated.data).get();
     return true;
   }
-  const std::span<std::byte> bytes = bytes_of(stated.data, writable, views_.emplace_back());
+  const std::span<std::byte> bytes =
+      bytes_of(stated.data, tensor, stated.format, writable, views_.emplace_back());
   const uint64_t skipped = std::min<uint64_t>(stated.offset, bytes.size());
   binding = {bytes.data() + skipped, bytes.size() - skipped, binding.format};
   return true;
@@ -178,16 +200,20 @@ bool Arguments::bind_array(size_t port, TensorInfo tensor, bool writable) {
   PyArrayObject* array = as_array(value);
   const std::span<const int64_t> shape(PyArray_DIMS(array), PyArray_NDIM(array));
   if (!std::equal(shape.begin(), shape.end(), tensor.shape().begin(), tensor.shape().end())) {
-    refuse("{!r} has shape {}, but the array has {}", to_str(tensor.name()),
-           to_tuple(tensor.shape()), to_tuple(shape));
+    const bool only_batch = shape.size() > 1 && shape.size() == tensor->rank &&
+                            std::equal(shape.begin() + 1, shape.end(), tensor->shape + 1);
+    refuse("{!r} has shape {}, but the array has {}; give it that shape{}", to_str(tensor.name()),
+           to_tuple(tensor.shape()), to_tuple(shape),
+           only_batch ? ", or load the model with batch=" + std::to_string(shape[0]) : "");
   }
   const npu_dtype type = dtype_of(PyArray_DESCR(array));
   const bool own_type = type == tensor.dtype();
   if (!own_type && (type.bits == 0 || !(convert_ || (writable && dequantize_)))) {
     refuse("{!r} is {}, but the array is {}; {}", to_str(tensor.name()), dtype_name(tensor.dtype()),
            value.attr("dtype").attr("name"),
-           tensor.scales().empty() ? "change its type with astype()"
-                                   : "pass convert=True to convert by the tensor's quantisation");
+           tensor.scales().empty() || type.bits == 0
+               ? "change its type with astype()"
+               : "pass convert=True to convert by the tensor's quantisation");
   }
   if (!PyArray_ISNOTSWAPPED(array)) return false;
 

@@ -37,6 +37,8 @@ class Arguments {
   }
   // The output arrays, in the model's order.
   nb::list results() const;
+  // Takes in changes to the inputs that had to be copied.
+  void refresh() const;
 
  private:
   struct Stated {
@@ -48,7 +50,7 @@ class Arguments {
   void bind_input(size_t port, TensorInfo tensor);
   void bind_output(size_t port, TensorInfo tensor);
   void make_output(size_t port, TensorInfo tensor);
-  bool bind_stated(size_t port, bool writable);
+  bool bind_stated(size_t port, TensorInfo tensor, bool writable);
   bool bind_array(size_t port, TensorInfo tensor, bool writable);
   const npu_format* keep(TensorFormat format);
 
@@ -59,10 +61,16 @@ class Arguments {
   std::vector<npu_binding> bindings_;
   std::list<Stated> formats_;
   std::vector<nb::object> views_;
+  // Each copy of an input, and its original.
+  std::vector<std::pair<nb::object, nb::object>> copies_;
 };
 
 // The contiguous bytes of an object with the buffer protocol, which last as long as `view`.
 std::span<std::byte> bytes_of(nb::handle object, bool writable, nb::object& view);
+
+// The same for a tensor in `format`. An array must have the type that the format gives it.
+std::span<std::byte> bytes_of(nb::handle object, TensorInfo tensor, const TensorFormat& format,
+                              bool writable, nb::object& view);
 
 // Dense and uninitialised.
 nb::object make_array(npu_dtype type, std::span<const int64_t> shape);

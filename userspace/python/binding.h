@@ -12,6 +12,8 @@
 #endif
 #include <numpy/arrayobject.h>
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <npu/npu.hpp>
 #include <optional>
@@ -29,12 +31,34 @@ nb::str to_str(std::string_view text);
 nb::object own(void* object);
 std::string path_of(nb::handle path);
 
+inline PyArrayObject* as_array(nb::handle object) {
+  return reinterpret_cast<PyArrayObject*>(object.ptr());
+}
+
 template <class Range>
 nb::tuple to_tuple(const Range& range) {
   nb::list items;
   for (const auto& item : range) items.append(item);
   return nb::tuple(items);
 }
+
+// Lets other Python threads run during its scope.
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    try {
+      PyEval_RestoreThread(state_);
+    } catch (...) {
+      // An exiting interpreter unwinds its daemon threads from here, which would abort it.
+      while (true) ::pause();
+    }
+  }
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
 
 // Calls attempt(nanoseconds) without the GIL until it returns true, and lets Ctrl-C in between.
 // Returns false if `seconds` pass first.
@@ -47,7 +71,7 @@ bool wait_until(std::optional<double> seconds, const Attempt& attempt) {
     const double left = seconds ? std::clamp(*seconds - spent.count(), 0.0, 1.0) : 1.0;
     const Duration slice = std::min(kSlice, Duration(static_cast<int64_t>(left * 1e9)));
     {
-      const nb::gil_scoped_release release;
+      const WithoutGil released;
       if (attempt(slice)) return true;
     }
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
@@ -56,12 +80,15 @@ bool wait_until(std::optional<double> seconds, const Attempt& attempt) {
 }
 
 // In data_type.cpp.
+inline constexpr npu_dtype kFloat32{NPU_FLOAT, 32, 1};
 // From a DataType, a string, or anything that numpy.dtype takes.
 npu_dtype to_dtype(nb::handle type);
 // Of an array's elements; all zero if libnpu has no such type.
 npu_dtype dtype_of(PyArray_Descr* descriptor);
 // NumPy's number for the type; fails if it has none.
 int numpy_type(npu_dtype type);
+// NumPy's dtype if it has one, and otherwise a DataType.
+nb::object to_python(npu_dtype type);
 void define_data_type(nb::module_& module);
 
 // In model.cpp.

@@ -24,6 +24,16 @@ uint64_t size_of(npu_dtype type, uint64_t count) {
   return size;
 }
 
+int find_numpy_type(npu_dtype type) {
+  static constexpr int kTypes[][4] = {{NPY_INT8, NPY_INT16, NPY_INT32, NPY_INT64},
+                                      {NPY_UINT8, NPY_UINT16, NPY_UINT32, NPY_UINT64},
+                                      {NPY_NOTYPE, NPY_HALF, NPY_FLOAT32, NPY_FLOAT64}};
+  if (type == npu_dtype{NPU_BOOL, 8, 1}) return NPY_BOOL;
+  const bool listed = type.code <= NPU_FLOAT && type.lanes == 1 && std::has_single_bit(type.bits) &&
+                      type.bits >= 8 && type.bits <= 64;
+  return listed ? kTypes[type.code][std::countr_zero(type.bits) - 3] : NPY_NOTYPE;
+}
+
 }  // namespace
 
 npu_dtype dtype_of(PyArray_Descr* descriptor) {
@@ -44,6 +54,8 @@ npu_dtype to_dtype(nb::handle type) {
   nb::object descriptor = nb::borrow(type);
   if (!PyArray_DescrCheck(type.ptr())) {
     if (nb::isinstance<npu_dtype>(type)) return nb::cast<npu_dtype>(type);
+    // NumPy would take it for float64.
+    if (type.is_none()) throw nb::type_error("None is not a data type");
     descriptor = nb::module_::import_("numpy").attr("dtype")(type);
   }
   const npu_dtype found = dtype_of(reinterpret_cast<PyArray_Descr*>(descriptor.ptr()));
@@ -51,16 +63,14 @@ npu_dtype to_dtype(nb::handle type) {
 }
 
 int numpy_type(npu_dtype type) {
-  constexpr int kTypes[][4] = {{NPY_INT8, NPY_INT16, NPY_INT32, NPY_INT64},
-                               {NPY_UINT8, NPY_UINT16, NPY_UINT32, NPY_UINT64},
-                               {NPY_NOTYPE, NPY_HALF, NPY_FLOAT32, NPY_FLOAT64}};
-  if (type == npu_dtype{NPU_BOOL, 8, 1}) return NPY_BOOL;
-  if (type.code <= NPU_FLOAT && type.lanes == 1 && std::has_single_bit(type.bits) &&
-      type.bits >= 8 && type.bits <= 64) {
-    const int number = kTypes[type.code][std::countr_zero(type.bits) - 3];
-    if (number != NPY_NOTYPE) return number;
-  }
-  throw Error(NPU_UNSUPPORTED, ("NumPy has no type " + dtype_name(type)).c_str());
+  const int number = find_numpy_type(type);
+  if (number != NPY_NOTYPE) return number;
+  throw Error(NPU_INVALID_ARGUMENT, ("NumPy has no type " + dtype_name(type)).c_str());
+}
+
+nb::object to_python(npu_dtype type) {
+  const int number = find_numpy_type(type);
+  return number == NPY_NOTYPE ? nb::cast(type) : own(PyArray_DescrFromType(number));
 }
 
 void define_data_type(nb::module_& module) {

@@ -13,11 +13,26 @@ nb::dict info_of(const Device& device) {
   fields["firmware_version"] = to_str(info.firmware_version);
   fields["driver_version"] = to_str(info.driver_version);
   fields["program_version"] = info.program_version;
-  fields["capabilities"] = info.capabilities;
+  fields["memory_in_place"] = (info.capabilities & NPU_CAPABILITY_MEMORY_IN_PLACE) != 0;
+  fields["preemption"] = (info.capabilities & NPU_CAPABILITY_PREEMPTION) != 0;
+  fields["injection"] = (info.capabilities & NPU_CAPABILITY_INJECTION) != 0;
+  fields["dma_buf_export"] = (info.capabilities & NPU_CAPABILITY_DMA_BUF_EXPORT) != 0;
   fields["cores"] = info.cores;
   fields["preferred_block"] = info.preferred_block;
   fields["queue_depth"] = info.queue_depth;
   fields["memory_size"] = info.memory_size;
+  fields["default_timeout"] = static_cast<double>(info.default_timeout_ns) / 1e9;
+  fields["max_timeout"] = static_cast<double>(info.max_timeout_ns) / 1e9;
+  return fields;
+}
+
+nb::dict usage_of(const Device& device) {
+  const npu_usage usage = device.usage();
+  nb::dict fields;
+  fields["sessions"] = usage.sessions;
+  fields["buffers"] = usage.buffers;
+  fields["session_bytes"] = usage.session_bytes;
+  fields["buffer_bytes"] = usage.buffer_bytes;
   return fields;
 }
 
@@ -51,6 +66,7 @@ void define_device(nb::module_& module) {
           },
           "name"_a = nb::none())
       .def("info", info_of)
+      .def("usage", usage_of)
       .def("peak_rate",
            [](const Device& self) {
              const npu_peak_rate rate = self.peak_rate();

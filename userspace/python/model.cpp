@@ -9,22 +9,25 @@ struct Tensor : TensorInfo {
   nb::object model;
 };
 
-nb::object convert(const Tensor& tensor, nb::handle data, const TensorFormat& from,
+nb::object convert(const Tensor& tensor, nb::handle data, TensorFormat from,
                    const TensorFormat& to) {
+  if (PyArray_Check(data.ptr()) && from.dtype == npu_dtype{}) {
+    from.dtype = dtype_of(PyArray_DESCR(as_array(data)));
+  }
   nb::object source_view;
-  const std::span<std::byte> source = bytes_of(data, false, source_view);
+  const std::span<std::byte> source = bytes_of(data, tensor, from, false, source_view);
   const npu_geometry geometry = tensor.geometry(to);
   const int64_t size = static_cast<int64_t>(geometry.size);
   nb::object memory = make_array({NPU_UINT, 8, 1}, {&size, 1});
-  void* start = PyArray_DATA(reinterpret_cast<PyArrayObject*>(memory.ptr()));
+  void* start = PyArray_DATA(as_array(memory));
   {
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     tensor.convert(from, source, to, {static_cast<std::byte*>(start), geometry.size});
   }
   nb::object result = own(PyArray_New(&PyArray_Type, static_cast<int>(geometry.rank),
                                       geometry.extents, numpy_type(geometry.dtype),
                                       geometry.strides, start, 0, NPY_ARRAY_WRITEABLE, nullptr));
-  PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(result.ptr()), memory.release().ptr());
+  PyArray_SetBaseObject(as_array(result), memory.release().ptr());
   return result;
 }
 
@@ -64,7 +67,7 @@ nb::dict summary_of(const std::vector<TensorInfo>& tensors) {
   for (const TensorInfo& tensor : tensors) {
     nb::dict fields;
     fields[keys[0]] = to_tuple(tensor.shape());
-    fields[keys[1]] = own(PyArray_DescrFromType(numpy_type(tensor.dtype())));
+    fields[keys[1]] = to_python(tensor.dtype());
     fields[keys[2]] = one_or_many(tensor.scales());
     fields[keys[3]] = one_or_many(tensor.zero_points());
     summary[to_str(tensor.name())] = fields;
@@ -103,6 +106,7 @@ void define_tensor(nb::module_& module) {
       .def_prop_ro("elements", [](const Tensor& self) { return self.elements(); })
       .def_prop_ro("scale", [](const Tensor& self) { return one_or_many(self.scales()); })
       .def_prop_ro("zero_point", [](const Tensor& self) { return one_or_many(self.zero_points()); })
+      .def_prop_ro("constant", [](const Tensor& self) { return self->constant; })
       .def_prop_ro("fix_point", [](const Tensor& self) { return self.fix_point(); })
       .def_prop_ro("quantized_axis",
                    [](const Tensor& self) {
@@ -141,7 +145,7 @@ void load_model(Model* self, nb::handle source, int64_t batch, nb::handle dimens
   const bool in_memory = PyObject_CheckBuffer(source.ptr()) != 0;
   const auto bytes = in_memory ? bytes_of(source, false, view) : std::span<std::byte>();
   const std::string path = in_memory ? "" : path_of(source);
-  const nb::gil_scoped_release release;
+  const WithoutGil released;
   new (self) Model(in_memory ? Model::load_memory(bytes, options) : Model::load(path, options));
 }
 
@@ -153,6 +157,15 @@ nb::list wrap(Self self, const std::vector<TensorInfo>& tensors) {
   return list;
 }
 
+nb::list tensors_of(Self self) {
+  std::vector<TensorInfo> tensors;
+  tensors.reserve(self.p->info().tensor_count);
+  while (tensors.size() < self.p->info().tensor_count) {
+    tensors.push_back(self.p->tensor(tensors.size()));
+  }
+  return wrap(self, tensors);
+}
+
 nb::list operators_of(const Model& model) {
   nb::list list;
   for (uint32_t index = 0; index < model.info().operator_count; ++index) {
@@ -161,6 +174,8 @@ nb::list operators_of(const Model& model) {
     fields["type"] = to_str(each.type);
     fields["name"] = to_str(each.name);
     fields["source_type"] = to_str(each.source_type);
+    fields["inputs"] = to_tuple(std::span(each.inputs, each.input_count));
+    fields["outputs"] = to_tuple(std::span(each.outputs, each.output_count));
     fields["macs"] = each.macs;
     fields["bytes"] = each.bytes;
     list.append(fields);
@@ -192,6 +207,7 @@ void define_model(nb::module_& module) {
            "dimensions"_a = nb::none(), "allow_unrunnable"_a = false)
       .def_prop_ro("inputs", [](Self self) { return wrap(self, self.p->inputs()); })
       .def_prop_ro("outputs", [](Self self) { return wrap(self, self.p->outputs()); })
+      .def_prop_ro("tensors", tensors_of)
       .def_prop_ro("operators", operators_of)
       .def_prop_ro("macs", [](const Model& self) { return self.info().macs; })
       .def_prop_ro("weight_bytes", [](const Model& self) { return self.info().weight_bytes; })

@@ -40,6 +40,8 @@ void translate(const std::exception_ptr& exception, void* /*context*/) {
 NB_MODULE(_native, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace npu::python;
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  // Objects that a daemon thread or a traceback still holds at exit are no fault.
+  nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.attr("version") = npu_version();
   define_data_type(module);

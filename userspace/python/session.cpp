@@ -30,7 +30,7 @@ struct Session {
     const SessionOptions options{threads, parse_priority(priority), to_duration(timeout)};
     in_place = std::string_view(opened.info().transport) == "embedded" &&
                interface.model->info().macs < kMacsInPlace;
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     session = ModelSession(*interface.model, opened, options);
   }
 
@@ -57,7 +57,7 @@ void run_interruptibly(const Request& request) {
   try {
     wait_until({}, [&](Duration slice) { return request.wait_for(slice); });
   } catch (const nb::python_error&) {
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     npu_request_cancel(request.get());
     while (npu_request_wait(request.get(), NPU_FOREVER) == NPU_INTERRUPTED) {
     }
@@ -70,7 +70,7 @@ nb::list run(Session& self, const nb::args& positional, const nb::kwargs& named)
   if (self.in_place) {
     const auto inputs = arguments.inputs();
     const auto outputs = arguments.outputs();
-    const nb::gil_scoped_release release;
+    const WithoutGil released;
     check(npu_session_run(self.session.get(), inputs.data(), inputs.size(), outputs.data(),
                           outputs.size()));
   } else {
@@ -83,29 +83,70 @@ nb::list run(Session& self, const nb::args& positional, const nb::kwargs& named)
 }
 
 // A run whose memory is bound once.
-struct Job {
+class Job {
+ public:
   Job(const Session& session, nb::handle positional, nb::handle named)
-      : arguments(session.interface, positional, named), request(session.session) {
-    bind(request, arguments);
+      : arguments_(session.interface, positional, named),
+        request_(session.session),
+        in_place_(session.in_place) {
+    bind(request_, arguments_);
   }
 
-  Arguments arguments;
-  Request request;
-};
+  nb::list run() {
+    const Turn turn(*this);
+    execute(NPU_PROFILE_OFF);
+    return arguments_.results();
+  }
 
-nb::dict profile_of(const Job& job) {
-  job.request.set_profiling(NPU_PROFILE_OPERATORS);
-  run_interruptibly(job.request);
-  const npu_profile profile = job.request.profile();
-  nb::dict fields;
-  fields["queue_ns"] = profile.queue_ns;
-  fields["transfer_ns"] = profile.transfer_ns;
-  fields["compute_ns"] = profile.compute_ns;
-  fields["bytes_copied"] = profile.bytes_copied;
-  fields["operator_ns"] = to_tuple(std::span(profile.operator_ns, profile.operator_count));
-  job.request.set_profiling(NPU_PROFILE_OFF);
-  return fields;
-}
+  nb::dict profile() {
+    const Turn turn(*this);
+    execute(NPU_PROFILE_OPERATORS);
+    const npu_profile profile = request_.profile();
+    nb::dict fields;
+    fields["queue_ns"] = profile.queue_ns;
+    fields["transfer_ns"] = profile.transfer_ns;
+    fields["compute_ns"] = profile.compute_ns;
+    fields["bytes_copied"] = profile.bytes_copied;
+    fields["operator_ns"] = to_tuple(std::span(profile.operator_ns, profile.operator_count));
+    return fields;
+  }
+
+  void wait_for_fence(int fd) {
+    const Turn turn(*this);
+    request_.set_fence(fd);
+    fenced_ = true;
+  }
+
+  void cancel() const { request_.cancel(); }
+
+ private:
+  // A request takes one thread at a time, and the GIL guards the flag.
+  struct Turn {
+    explicit Turn(Job& job) : job(job) {
+      if (std::exchange(job.in_use_, true)) {
+        throw Error(NPU_BUSY, "another thread is running this job; prepare one for each thread");
+      }
+    }
+    Turn(const Turn&) = delete;
+    ~Turn() { job.in_use_ = false; }
+
+    Job& job;
+  };
+
+  void execute(npu_profiling profiling) {
+    arguments_.refresh();
+    request_.set_profiling(profiling);
+    if (std::exchange(fenced_, false) || !in_place_) return run_interruptibly(request_);
+    const WithoutGil released;
+    request_.run();
+  }
+
+  Arguments arguments_;
+  Request request_;
+  bool in_place_;
+  bool fenced_ = false;
+  bool in_use_ = false;
+};
 
 class TaskPipeline {
  public:
@@ -121,6 +162,13 @@ class TaskPipeline {
     npu_pipeline* pipeline = nullptr;
     check(npu_pipeline_create(handles.data(), handles.size(), &options, &pipeline));
     pipeline_ = Pipeline(pipeline);
+  }
+
+  TaskPipeline(const TaskPipeline&) = delete;
+  // Its tasks may be queued behind a job that waits for another Python thread.
+  ~TaskPipeline() {
+    const WithoutGil released;
+    pipeline_ = {};
   }
 
   const Pipeline& pipeline() const { return pipeline_; }
@@ -171,7 +219,6 @@ class TaskPipeline {
   nb::list sessions_;
   std::optional<Interface> interface_;
   std::map<Arguments*, std::unique_ptr<Arguments>> tasks_;
-  // Last, so that its tasks end before their memory is released.
   Pipeline pipeline_;
 };
 
@@ -179,15 +226,10 @@ class TaskPipeline {
 
 void define_session(nb::module_& module) {
   nb::class_<Job>(module, "Job")
-      .def("run",
-           [](const Job& self) {
-             run_interruptibly(self.request);
-             return self.arguments.results();
-           })
-      .def("cancel", [](const Job& self) { self.request.cancel(); })
-      .def(
-          "wait_for_fence", [](const Job& self, int fd) { self.request.set_fence(fd); }, "fd"_a)
-      .def("profile", profile_of);
+      .def("run", &Job::run)
+      .def("cancel", &Job::cancel)
+      .def("wait_for_fence", &Job::wait_for_fence, "fd"_a)
+      .def("profile", &Job::profile);
 
   nb::class_<Session>(module, "Session")
       .def(nb::init<nb::handle_t<Model>, nb::handle_t<Device>, uint32_t, const std::string&,
@@ -195,6 +237,7 @@ void define_session(nb::module_& module) {
            "model"_a, "device"_a, "threads"_a, "priority"_a, "timeout"_a.none())
       .def_prop_ro("model", [](const Session& self) { return self.interface.owner; })
       .def_ro("device", &Session::device)
+      .def_prop_ro("threads", [](const Session& self) { return self.session.threads(); })
       .def("run", run)
       .def(
           "prepare",

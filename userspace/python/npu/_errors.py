@@ -24,6 +24,10 @@ class JobTimeoutError(Error, TimeoutError):
     """The job ran past its time limit and was stopped."""
 
 
+# Tracebacks show the names that users import.
+for _kind in [Error, *Error.__subclasses__()]:
+    _kind.__module__ = "npu"
+
 _KINDS: dict[str, type[Error]] = {
     "invalid argument": InvalidArgumentError,
     "invalid model": ModelError,

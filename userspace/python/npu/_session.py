@@ -4,10 +4,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
 from npu import _native
+from npu._errors import Error
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,7 +24,7 @@ class Session(_native.Session):
     def __init__(
         self,
         model: _native.Model,
-        device: _native.Device | str | None = None,
+        device: _native.Device | str | PathLike[str] | None = None,
         *,
         threads: int = 0,
         priority: Priority = "normal",
@@ -104,12 +106,24 @@ class Pipeline(_native.Pipeline):
         """
         if self.pending:
             raise ValueError("the pipeline has tasks of its own; get them before calling map()")
-        for item in items:
-            inputs = item if isinstance(item, tuple) else (item,)
-            while self._put(inputs, options, 0) is None:
+        if "out" in options:
+            raise ValueError("map() makes each item's outputs; use put() to give your own")
+        return self._map(items, options)
+
+    def _map(self, items: Iterable[Any], options: dict[str, Any]) -> Iterator[Outputs]:
+        try:
+            for item in items:
+                inputs = item if isinstance(item, tuple) else (item,)
+                while self._put(inputs, options, 0) is None:
+                    yield self._take()
+            while self.pending:
                 yield self._take()
-        while self.pending:
-            yield self._take()
+        except (Exception, GeneratorExit):
+            # What a failure or an early break leaves behind would come out of the next call.
+            while self.pending:
+                with suppress(Error):
+                    self.get()
+            raise
 
     def _take(self) -> Outputs:
         task = self.get()
@@ -119,7 +133,7 @@ class Pipeline(_native.Pipeline):
 
 def load(
     source: str | PathLike[str] | bytes,
-    device: _native.Device | str | None = None,
+    device: _native.Device | str | PathLike[str] | None = None,
     *,
     threads: int = 0,
     priority: Priority = "normal",
