@@ -74,21 +74,23 @@ Interface::Interface(nb::handle model)
       inputs(this->model->inputs()),
       outputs(this->model->outputs()) {}
 
-Arguments::Arguments(const Interface& interface, nb::handle positional, nb::handle named)
+Arguments::Arguments(const Interface& interface, std::span<PyObject* const> positional,
+                     nb::handle named)
     : input_count_(interface.inputs.size()),
-      values_(input_count_ + interface.outputs.size()),
-      bindings_(values_.size()) {
-  const auto given = static_cast<size_t>(PyTuple_GET_SIZE(positional.ptr()));
-  if (given == 1 && PyDict_Check(PyTuple_GET_ITEM(positional.ptr(), 0))) {
-    take_named(interface, PyTuple_GET_ITEM(positional.ptr(), 0), false);
+      values_(input_count_ + interface.outputs.size(), &memory_),
+      bindings_(values_.size(), &memory_) {
+  const auto given = positional.size();
+  if (given == 1 && PyDict_Check(positional[0])) {
+    take_named(interface, positional[0], false);
   } else {
-    if (given > input_count_)
+    if (given > input_count_) {
       refuse("the model has {} inputs, but {} were given", input_count_, given);
+    }
     for (size_t port = 0; port < given; ++port) {
-      values_[port] = nb::borrow(PyTuple_GET_ITEM(positional.ptr(), port));
+      values_[port] = nb::borrow(positional[port]);
     }
   }
-  if (PyDict_GET_SIZE(named.ptr()) > 0) take_named(interface, named, true);
+  if (named.is_valid()) take_named(interface, named, true);
 
   for (size_t port = 0; port < input_count_; ++port) bind_input(port, interface.inputs[port]);
   for (size_t port = input_count_; port < values_.size(); ++port) {
@@ -232,8 +234,9 @@ bool Arguments::bind_array(size_t port, TensorInfo tensor, bool writable) {
   } else if (!own_type) {
     binding.format = keep({.dtype = type});
   }
-  if (PyArray_BASE(array) != nullptr && nb::isinstance<Buffer>(owner_of(value))) {
-    const auto& buffer = nb::cast<const Buffer&>(owner_of(value));
+  const nb::handle owner = owner_of(value);
+  if (!PyArray_CheckExact(owner.ptr()) && nb::isinstance<Buffer>(owner)) {
+    const auto& buffer = nb::cast<const Buffer&>(owner);
     binding.buffer = buffer.get();
     binding.offset =
         static_cast<std::byte*>(std::exchange(binding.data, nullptr)) - buffer.as().data();

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <array>
 #include <list>
+#include <memory_resource>
 
 #include "binding.h"
 
@@ -28,7 +30,10 @@ struct Interface {
 // memory alive.
 class Arguments {
  public:
-  Arguments(const Interface& interface, nb::handle positional, nb::handle named);
+  // `named` is a dict, or null.
+  Arguments(const Interface& interface, std::span<PyObject* const> positional, nb::handle named);
+  Arguments(const Interface& interface, const nb::tuple& positional, nb::handle named)
+      : Arguments(interface, {PySequence_Fast_ITEMS(positional.ptr()), positional.size()}, named) {}
   Arguments(const Arguments&) = delete;
 
   std::span<const npu_binding> inputs() const { return std::span(bindings_).first(input_count_); }
@@ -57,8 +62,11 @@ class Arguments {
   size_t input_count_;
   bool convert_ = false;
   bool dequantize_ = false;
-  std::vector<nb::object> values_;
-  std::vector<npu_binding> bindings_;
+  // A few ports need no allocation.
+  std::array<std::byte, 512> room_;
+  std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+  std::pmr::vector<nb::object> values_;
+  std::pmr::vector<npu_binding> bindings_;
   std::list<Stated> formats_;
   std::vector<nb::object> views_;
   // Each copy of an input, and its original.

@@ -30,6 +30,8 @@ nb::str to_str(std::string_view text);
 // Takes a new reference from Python's C API, or raises its error.
 nb::object own(void* object);
 std::string path_of(nb::handle path);
+// Makes it Python's current exception.
+void set_error(const Error& error);
 
 inline PyArrayObject* as_array(nb::handle object) {
   return reinterpret_cast<PyArrayObject*>(object.ptr());

@@ -29,8 +29,8 @@ int find_numpy_type(npu_dtype type) {
                                       {NPY_UINT8, NPY_UINT16, NPY_UINT32, NPY_UINT64},
                                       {NPY_NOTYPE, NPY_HALF, NPY_FLOAT32, NPY_FLOAT64}};
   if (type == npu_dtype{NPU_BOOL, 8, 1}) return NPY_BOOL;
-  const bool listed = type.code <= NPU_FLOAT && type.lanes == 1 && std::has_single_bit(type.bits) &&
-                      type.bits >= 8 && type.bits <= 64;
+  const bool listed = type.code <= NPU_FLOAT && type.lanes == 1 &&
+                      (type.bits == 8 || type.bits == 16 || type.bits == 32 || type.bits == 64);
   return listed ? kTypes[type.code][std::countr_zero(type.bits) - 3] : NPY_NOTYPE;
 }
 

@@ -16,9 +16,17 @@ nb::object own(void* object) {
 
 std::string path_of(nb::handle path) {
   PyObject* encoded = nullptr;
-  if (PyUnicode_FSConverter(path.ptr(), static_cast<void*>(&encoded)) == 0)
+  if (PyUnicode_FSConverter(path.ptr(), static_cast<void*>(&encoded)) == 0) {
     throw nb::python_error();
+  }
   return nb::steal<nb::bytes>(encoded).c_str();
+}
+
+void set_error(const Error& error) {
+  const nb::object raised =
+      nb::module_::import_("npu._errors")
+          .attr("from_status")(to_str(npu_status_name(error.status())), to_str(error.what()));
+  PyErr_SetObject(raised.type().ptr(), raised.ptr());
 }
 
 namespace {
@@ -27,10 +35,7 @@ void translate(const std::exception_ptr& exception, void* /*context*/) {
   try {
     std::rethrow_exception(exception);
   } catch (const Error& error) {
-    const nb::object raised =
-        nb::module_::import_("npu._errors")
-            .attr("from_status")(to_str(npu_status_name(error.status())), to_str(error.what()));
-    PyErr_SetObject(raised.type().ptr(), raised.ptr());
+    set_error(error);
   }
 }
 

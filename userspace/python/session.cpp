@@ -65,8 +65,7 @@ void run_interruptibly(const Request& request) {
   }
 }
 
-nb::list run(Session& self, const nb::args& positional, const nb::kwargs& named) {
-  const Arguments arguments(self.interface, positional, named);
+nb::list run(Session& self, const Arguments& arguments) {
   if (self.in_place) {
     const auto inputs = arguments.inputs();
     const auto outputs = arguments.outputs();
@@ -82,10 +81,34 @@ nb::list run(Session& self, const nb::args& positional, const nb::kwargs& named)
   return arguments.results();
 }
 
+// Session.run, without nanobind's dispatcher, whose way with *args and **kwargs takes as long as
+// a small model does.
+PyObject* call_run(PyObject* self, PyObject* const* values, Py_ssize_t count, PyObject* names) {
+  try {
+    try {
+      if (!nb::inst_ready(self))
+        throw Error(NPU_INVALID_ARGUMENT, "the session is not initialised");
+      Session& session = *nb::inst_ptr<Session>(self);
+      const nb::object named = names != nullptr ? nb::dict() : nb::object();
+      for (Py_ssize_t index = 0; names != nullptr && index < PyTuple_GET_SIZE(names); ++index) {
+        named[nb::handle(PyTuple_GET_ITEM(names, index))] = nb::handle(values[count + index]);
+      }
+      return run(session, {session.interface, std::span(values, count), named}).release().ptr();
+    } catch (const Error& error) {
+      set_error(error);
+    }
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
 // A run whose memory is bound once.
 class Job {
  public:
-  Job(const Session& session, nb::handle positional, nb::handle named)
+  Job(const Session& session, const nb::tuple& positional, nb::handle named)
       : arguments_(session.interface, positional, named),
         request_(session.session),
         in_place_(session.in_place) {
@@ -231,14 +254,20 @@ void define_session(nb::module_& module) {
       .def("wait_for_fence", &Job::wait_for_fence, "fd"_a)
       .def("profile", &Job::profile);
 
-  nb::class_<Session>(module, "Session")
+  static PyMethodDef methods[] = {
+      {"run", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_run)),
+       METH_FASTCALL | METH_KEYWORDS,
+       "run($self, /, *inputs, convert=False, dequantize=False, out=None, **named)\n--\n\n"
+       "Runs the model on inputs given by position or by name, and gives a list of its outputs."},
+      {}};
+  static const PyType_Slot slots[] = {{Py_tp_methods, methods}, {}};
+  nb::class_<Session>(module, "Session", nb::type_slots(slots))
       .def(nb::init<nb::handle_t<Model>, nb::handle_t<Device>, uint32_t, const std::string&,
                     std::optional<double>>(),
            "model"_a, "device"_a, "threads"_a, "priority"_a, "timeout"_a.none())
       .def_prop_ro("model", [](const Session& self) { return self.interface.owner; })
       .def_ro("device", &Session::device)
       .def_prop_ro("threads", [](const Session& self) { return self.session.threads(); })
-      .def("run", run)
       .def(
           "prepare",
           [](const Session& self, const nb::args& positional, const nb::kwargs& named) {
