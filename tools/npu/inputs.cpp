@@ -36,6 +36,13 @@ bool converts(const TensorInfo& tensor, npu_dtype dtype) {
   return npu_tensor_convert(&empty, &format, &none[0], 0, nullptr, &none[1], 0) == NPU_OK;
 }
 
+Array narrowed(const Array& array) {
+  const std::vector<double> wide = array.values();
+  const std::vector<float> narrow(wide.begin(), wide.end());
+  const auto bytes = std::as_bytes(std::span(narrow));
+  return {kFloat32, array.shape, {bytes.begin(), bytes.end()}};
+}
+
 Input from_array(Array array, const TensorInfo& tensor, const std::string& path,
                  const Options& options) {
   const auto refuse = [&](std::string_view remedy) {
@@ -51,8 +58,11 @@ Input from_array(Array array, const TensorInfo& tensor, const std::string& path,
                       : "give it that shape");
   }
   if (array.dtype != tensor.dtype()) {
-    if (!converts(tensor, array.dtype)) refuse("save it with that type");
+    // NumPy's arithmetic gives float64, and the device's real numbers are float32.
+    const bool wide = array.is_float() && array.dtype.bits == 64;
+    if (!converts(tensor, wide ? kFloat32 : array.dtype)) refuse("save it with that type");
     if (!options.convert) refuse("save it with that type, or pass --convert");
+    if (wide) array = narrowed(array);
   }
   return {std::move(array.bytes), {.dtype = array.dtype}};
 }

@@ -118,12 +118,12 @@ class CommandLine {
     option("--threads", "N", options_.threads, "Cores to use")->check(between(1, 4096));
     option("--timeout", "SECONDS", options_.timeout_seconds, "The time limit of one run")
         ->check(between(1e-6, 1e6));
-    flag("--convert", options_.convert,
-         "Quantise float32 inputs, and shift between uint8 and int8");
+    flag("--convert", options_.convert, "Quantise float inputs, and shift between uint8 and int8");
 
     PictureOptions& picture = options_.picture;
-    auto* pixels = option("--pixels", "SCALING", picture.pixels, "The values that pixels become")
-                       ->check(CLI::IsMember({"0..1", "-1..1", "0..255", "imagenet", "bytes"}));
+    auto* pixels =
+        option("--pixels", "SCALING", picture.pixels, "The values that pixels become")
+            ->check(CLI::IsMember({"0..1", "-1..1", "0..255", "-128..127", "imagenet", "bytes"}));
     option("--mean", "M[,M,M]", picture.mean, "Or: (pixel - mean) / std, with pixels of 0..255")
         ->delimiter(',')
         ->check(between(-1e9, 1e9))

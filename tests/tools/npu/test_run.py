@@ -71,9 +71,11 @@ def test_a_type_is_converted_only_when_asked(npu, tmp_path):
     model = small_models.echo(tmp_path, 1, 1, 4, quantization=(0.5, -128))
     reals = array_file(tmp_path / "reals.npy", [[[[0, 0.7, 1.25, 999]]]])
     unsigned = array_file(tmp_path / "unsigned.npy", [[[[0, 127, 128, 255]]]], "uint8")
-    for path in [reals, unsigned]:
+    wide = array_file(tmp_path / "wide.npy", np.load(reals), "float64")
+    for path in [reals, wide, unsigned]:
         assert "--convert" in npu.error("run", model, path)
-    assert result_of(npu, model, reals, "--convert").ravel().tolist() == [0, 0.5, 1, 127.5]
+    for path in [reals, wide]:
+        assert result_of(npu, model, path, "--convert").ravel().tolist() == [0, 0.5, 1, 127.5]
     assert result_of(npu, model, unsigned, "--convert").ravel().tolist() == [0, 63.5, 64, 127.5]
 
 
