@@ -5,3 +5,7 @@ target_compile_definitions(npumgr_test PRIVATE
   NPUMGRD_PROGRAM="$<TARGET_FILE:npumgrd>"
   NPUMGR_EXAMPLE_PROGRAM="$<TARGET_FILE:npu-example-dbus>"
   NPU_PACKAGING_FOLDER="${PROJECT_SOURCE_DIR}/packaging")
+
+# Through npu.ko: what depends on the backend.
+npu_guest_test(npumgr COMMAND npumgr_test
+               --gtest_filter=*Devices:*SharedBuffers:*Shrinks*:*Job*:*Priority*)

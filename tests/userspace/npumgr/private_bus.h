@@ -85,11 +85,12 @@ class PrivateBus : public testing::Test {
   PrivateBus() {
     folder = std::filesystem::temp_directory_path() / "npumgr-XXXXXX";
     if (::mkdtemp(folder.data()) == nullptr) fail_errno("cannot make a folder");
-    const std::string address = "unix:path=" + folder + "/bus";
+    address = "unix:path=" + folder + "/bus";
     ::setenv("DBUS_SESSION_BUS_ADDRESS", address.c_str(), 1);
     ::setenv("DBUS_SYSTEM_BUS_ADDRESS", address.c_str(), 1);
     ::setenv("NPUMGR_BUS", "session", 1);
-    ::setenv("NPU_DEVICE", "embedded", 1);
+    // A guest has named its node already.
+    ::setenv("NPU_DEVICE", "embedded", 0);
   }
   ~PrivateBus() override {
     if (service) {
@@ -107,7 +108,7 @@ class PrivateBus : public testing::Test {
   }
   void start_bus(const std::string& settings = kOpenPolicy) {
     const std::string text =
-        fmt::format("<busconfig><listen>unix:path={}/bus</listen>{}</busconfig>", folder, settings);
+        fmt::format("<busconfig><listen>{}</listen>{}</busconfig>", address, settings);
     const std::string path = write_file("bus.xml", std::as_bytes(std::span(text)));
     bus.emplace(Words{"dbus-daemon", "--print-address", "--config-file=" + path});
     await([&] { return holds(bus->output(), "guid="); });
@@ -120,14 +121,15 @@ class PrivateBus : public testing::Test {
       return client.outcome(client.send("ListDevices", "")).empty();
     });
   }
-  static Words busctl_call(const Words& call, Words before = {}) {
-    before.insert(before.end(), {"busctl", "--system", "call", NPUMGR_BUS_NAME, NPUMGR_OBJECT,
-                                 NPUMGR_INTERFACE, "--"});
+  Words busctl_call(const Words& call, Words before = {}) const {
+    before.insert(before.end(), {"busctl", "--address=" + address, "call", NPUMGR_BUS_NAME,
+                                 NPUMGR_OBJECT, NPUMGR_INTERFACE, "--"});
     before.insert(before.end(), call.begin(), call.end());
     return before;
   }
 
   std::string folder;
+  std::string address;
   std::optional<ChildProcess> bus;
   std::optional<ChildProcess> service;
 };

@@ -4,6 +4,8 @@
 #include <array>
 #include <bit>
 
+#include <npu/device.hpp>
+
 #include "tests/userspace/npumgr/private_bus.h"
 #include "tests/userspace/runtime/support/models.h"
 
@@ -95,11 +97,12 @@ TEST_F(Service, ListsAndDescribesItsDevices) {
   npumgr_devices_id devices;
   ASSERT_TRUE(succeeds(npumgr_device_get_available_list(&devices)));
   ASSERT_EQ(devices.count, 1U);
-  EXPECT_STREQ(devices.names[0], "embedded");
+  EXPECT_STREQ(devices.names[0], std::getenv("NPU_DEVICE"));
   npumgr_device_capabilities capabilities;
   ASSERT_TRUE(succeeds(npumgr_device_get_capabilities(0, &capabilities)));
-  EXPECT_STREQ(capabilities.transport, "embedded");
-  EXPECT_GT(capabilities.cores, 0U);
+  const Device device = Device::open();
+  EXPECT_STREQ(capabilities.transport, device.info().transport);
+  EXPECT_EQ(capabilities.cores, device.info().cores);
   EXPECT_TRUE(gives(npumgr_device_get_capabilities(1, &capabilities),
                     NPUMGR_STATUS_ERR_PARAM_INVALID, "no device 1"));
 }
@@ -109,6 +112,7 @@ TEST_F(Service, ReportsTrueAttributes) {
   npumgr_query_tensor_attr tensor;
   ASSERT_TRUE(succeeds(npumgr_query_input(context, network, 0, &tensor)));
   EXPECT_STREQ(tensor.name, "input");
+  EXPECT_EQ(tensor.name_length, 5U);
   EXPECT_EQ(std::vector(tensor.dims, tensor.dims + tensor.n_dims), (std::vector{1L, 7L, 5L, 17L}));
   EXPECT_EQ(std::vector(tensor.strides, tensor.strides + 4), (std::vector{595L, 85L, 17L, 1L}));
   EXPECT_EQ(tensor.size, 595U);
@@ -287,10 +291,11 @@ TEST_F(Service, GrantsHighPriorityOnlyToACallerThatHasIt) {
 }
 
 TEST_F(Service, AnswersBusctl) {
-  EXPECT_EQ(output_of(busctl_call({"ListDevices"})), "as 1 \"embedded\"\n");
+  EXPECT_EQ(output_of(busctl_call({"ListDevices"})),
+            fmt::format("as 1 \"{}\"\n", std::getenv("NPU_DEVICE")));
   EXPECT_TRUE(holds(output_of(busctl_call({"QueryDevice", "u", "0"})), "v a{sv} 8 \"name\" s"));
-  const std::string xml = output_of(
-      {"busctl", "--user", "introspect", "--xml-interface", NPUMGR_BUS_NAME, NPUMGR_OBJECT});
+  const std::string xml = output_of({"busctl", "--address=" + address, "introspect",
+                                     "--xml-interface", NPUMGR_BUS_NAME, NPUMGR_OBJECT});
   EXPECT_TRUE(holds(xml, R"(<arg type="u" name="outputs" direction="out"/>)"));
   EXPECT_TRUE(holds(output_of({NPUMGRD_PROGRAM, "--session"}, 1), "another service"));
 }
@@ -317,7 +322,7 @@ TEST_F(PrivateBus, TheSystemPolicyAdmitsOnlyThoseWhoMayUseTheDevice) {
       </policy>
       <include>)" NPU_PACKAGING_FOLDER "/" NPUMGR_BUS_NAME ".conf</include>");
   start_service({});
-  EXPECT_TRUE(holds(output_of(busctl_call({"ListDevices"})), "embedded"));
+  EXPECT_TRUE(holds(output_of(busctl_call({"ListDevices"})), "as 1"));
   const Words nobody{"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"};
   EXPECT_TRUE(holds(output_of(busctl_call({"ListDevices"}, nobody), 1), "denied"));
 }

@@ -69,10 +69,13 @@ static npumgr_status_e status_of(const sd_bus_error* error) {
 
 static npumgr_status_e connect_bus(sd_bus** out_bus) {
   const char* choice = secure_getenv("NPUMGR_BUS");
-  if (choice != NULL && strcmp(choice, "session") == 0) {
+  if (choice == NULL || *choice == '\0' || strcmp(choice, "system") == 0) {
+    return check(sd_bus_open_system(out_bus), "connect to the system bus");
+  }
+  if (strcmp(choice, "session") == 0) {
     return check(sd_bus_open_user(out_bus), "connect to the session bus");
   }
-  return check(sd_bus_open_system(out_bus), "connect to the system bus");
+  return fail(NPUMGR_STATUS_ERR_PARAM_INVALID, "NPUMGR_BUS must be \"system\" or \"session\"");
 }
 
 static int begin_call(sd_bus* bus, const char* method, sd_bus_message** out_request) {
@@ -105,14 +108,16 @@ typedef struct {
   const char* type;
   void* value;
   size_t size;
-  uint32_t* count;  // of an array's elements
+  uint32_t* count;  // of an array's elements, or optionally of a string's bytes
 } Field;
 
 static int read_value(sd_bus_message* reply, const Field* field) {
   if (strcmp(field->type, "s") == 0) {
     const char* text = NULL;
     const int result = sd_bus_message_read(reply, "s", &text);
-    if (result > 0) snprintf(field->value, field->size, "%s", text);
+    if (result <= 0) return result;
+    const int length = snprintf(field->value, field->size, "%s", text);
+    if (field->count != NULL) *field->count = length;
     return result;
   }
   if (strcmp(field->type, "ax") == 0) {
@@ -261,7 +266,7 @@ static npumgr_status_e query_tensor(const char* method, npumgr_context context,
   if (status) return status;
   *attr = (npumgr_query_tensor_attr){0};
   const Field fields[] = {
-      {"name", "s", attr->name, sizeof attr->name},
+      {"name", "s", attr->name, sizeof attr->name, &attr->name_length},
       {"dims", "ax", attr->dims, sizeof attr->dims, &attr->n_dims},
       {"strides", "ax", attr->strides, sizeof attr->strides, &attr->n_dims},
       {"size", "t", &attr->size},

@@ -24,7 +24,7 @@
 
 #define NPUMGR_MAX_DEVICES 64
 #define NPUMGR_MAX_DIMS 8
-// With the NUL. A longer name is cut short.
+// With the NUL.
 #define NPUMGR_MAX_NAME_LEN 256
 
 typedef enum npumgr_status_e {
@@ -89,6 +89,8 @@ typedef struct npumgr_query_inout_num {
 
 typedef struct npumgr_query_tensor_attr {
   char name[NPUMGR_MAX_NAME_LEN];
+  // Of the whole name. From NPUMGR_MAX_NAME_LEN on, `name` holds only its start.
+  uint32_t name_length;
   uint32_t n_dims;
   int64_t dims[NPUMGR_MAX_DIMS];
   int64_t strides[NPUMGR_MAX_DIMS];  // bytes
