@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: MIT
+npu_add_subdirectories()
