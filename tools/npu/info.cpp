@@ -270,6 +270,9 @@ int show_info(const Options& options) {
 int compile_model(const Options& options) {
   require(!are_same_file(options.model, options.destination), Code::InvalidArgument,
           "{} is the model itself; name another file to write", options.destination);
+  const std::string extension = file_extension(options.destination);
+  require(extension != ".tflite" && extension != ".onnx", Code::InvalidArgument,
+          "{} is named like a source model; end the name with .npu", options.destination);
   const Model model = load_model(options);
   model.save(options.destination);
   const npu_model_info& info = model.info();

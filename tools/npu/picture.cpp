@@ -256,8 +256,11 @@ void set_values(Input& input, const Picture& picture, const TensorInfo& tensor,
 npu_dimensions picture_size(const TensorInfo& tensor, const std::string& axes) {
   require(!axes.empty() || !tensor.axes().empty(), Code::InvalidArgument,
           "the model does not show that its input \"{}\", {}, is a picture; if it is, name the "
-          "axes with --axes, as in --axes NHWC",
-          tensor.name(), describe(tensor));
+          "axes with --axes, as in --axes {}",
+          tensor.name(), describe(tensor),
+          tensor->rank > 3    ? "NHWC"
+          : tensor->rank == 3 ? "NHW"
+                              : "HW");
   const npu_dimensions size = tensor.dimensions(axes.empty() ? nullptr : axes.c_str());
   require((size.channels == 1 || size.channels == 3) && size.height * size.width > 1 &&
               size.height * size.width * size.channels == static_cast<int64_t>(tensor.elements()),

@@ -62,7 +62,7 @@ Session::~Session() {
 int64_t Session::checked_timeout(int64_t timeout_ns) const {
   const int64_t longest = device_->info().max_timeout_ns;
   require(timeout_ns >= 0 && timeout_ns <= longest, Code::InvalidArgument,
-          "the timeout is {} ns, and the device takes 0 to {}", timeout_ns, longest);
+          "the timeout is {} s, and the device takes 0 to {} s", timeout_ns / 1e9, longest / 1e9);
   return timeout_ns != 0 ? timeout_ns : timeout_ns_;
 }
 

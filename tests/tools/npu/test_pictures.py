@@ -109,7 +109,7 @@ def test_unknown_axes_are_asked_for(npu, tmp_path):
     noise().convert("L").save(tmp_path / "a.png")
     model = small_models.doubling(tmp_path, shape=[1, 6, 8])
     call = ["run", model, tmp_path / "a.png", "--pixels", "0..255", "-o", tmp_path]
-    assert "--axes" in npu.error(*call)
+    assert "--axes NHW\n" in npu.error(*call)
     npu(*call, "--axes", "NHW")
     np.testing.assert_array_equal(np.load(tmp_path / "output_0.npy")[0] / 2, noise().convert("L"))
 

@@ -76,6 +76,7 @@ def test_a_compiled_model_gives_the_same_metadata_and_results(npu, tmp_path):
     npu("run", DIGITS, tmp_path / "x.raw", "-o", tmp_path / "out")
     npu("compare", compiled, tmp_path / "x.raw", "--expected", tmp_path / "out")
     assert "the model itself" in npu.error("compile", compiled, "-o", compiled)
+    assert "with .npu" in npu.error("compile", DIGITS, "-o", tmp_path / "another.onnx")
 
 
 @pytest.mark.parametrize("command", ["info", "run", "bench"])

@@ -91,7 +91,7 @@ def test_symbolic_dimensions_take_values(npu, tmp_path):
     ("values", "dtype", "words"),
     [
         (np.zeros((2, 4, 3)), "float32", ["float32[2,4,3]", "float32[2,3,4]", '"x"', "shape"]),
-        (VALUES, "float64", ["float64[2,3,4]", "float32[2,3,4]", "that type\n"]),
+        (VALUES, "float64", ["float64[2,3,4]", "float32[2,3,4]", "--convert\n"]),
         (VALUES, "int8", ["int8[2,3,4]", "that type\n"]),
         (VALUES, "complex64", ["c8"]),
         (VALUES, "object", ["type O"]),
