@@ -16,7 +16,7 @@
 namespace npu::runtime {
 namespace {
 
-bool is_dma_buf(const Placement& placement) {
+bool in_dma_buf(const Placement& placement) {
   return placement.buffer && placement.buffer->kind == Buffer::Kind::DmaBuf;
 }
 
@@ -29,7 +29,7 @@ bool carries_error(int fence) {
 int synchronize(const Job& job, uint64_t phase) {
   int error = 0;
   for (size_t port = 0; port < job.ports.size(); ++port) {
-    if (!is_dma_buf(job.ports[port])) continue;
+    if (!in_dma_buf(job.ports[port])) continue;
     dma_buf_sync sync{phase | (port < job.input_count ? DMA_BUF_SYNC_READ : DMA_BUF_SYNC_RW)};
     const int fd = job.ports[port].buffer->fd.get();
     if (TEMP_FAILURE_RETRY(::ioctl(fd, DMA_BUF_IOCTL_SYNC, &sync)) != 0) error = errno;
@@ -40,7 +40,7 @@ int synchronize(const Job& job, uint64_t phase) {
 }  // namespace
 
 bool uses_dma_buf(const Job& job) {
-  return std::any_of(job.ports.begin(), job.ports.end(), is_dma_buf);
+  return std::any_of(job.ports.begin(), job.ports.end(), in_dma_buf);
 }
 
 void FenceWaiter::wait_for(const Job& job) {
@@ -50,7 +50,7 @@ void FenceWaiter::wait_for(const Job& job) {
   }
   // A dma-buf is readable once its writers are done, and writable once its readers are too.
   for (size_t port = 0; port < job.ports.size(); ++port) {
-    if (!is_dma_buf(job.ports[port])) continue;
+    if (!in_dma_buf(job.ports[port])) continue;
     wait_for(job.ports[port].buffer->fd.get(), port < job.input_count ? POLLIN : POLLOUT);
   }
 }

@@ -68,7 +68,7 @@ TEST_F(Failures, BadDataFailsItsJobWithTheReason) {
 TEST_F(Failures, OptionsOutOfRangeAreRefused) {
   const Duration too_long(device.info().max_timeout_ns + 1);
   EXPECT_TRUE(gives([&] { Request(scrambler).set_timeout(too_long); }, NPU_INVALID_ARGUMENT,
-                    {std::to_string(device.info().max_timeout_ns)}));
+                    {"0 to 60 s"}));
   const npu_session_options options{.struct_size = sizeof options, .priority = 7};
   npu_session* session = nullptr;
   EXPECT_EQ(
