@@ -3,9 +3,11 @@
 
 #include <algorithm>
 
+#include "base/mapping.h"
 #include "firmware/program/checker.h"
 #include "firmware/program/limits.h"
 #include "firmware/program/session.h"
+#include "tensor/conversion.h"
 
 namespace npu {
 namespace {
@@ -17,31 +19,63 @@ constexpr int64_t kFoldingAllowance = 256 << 20;
 // Longer work is left to the device, which can be interrupted.
 constexpr int64_t kFoldingMacs = int64_t{1} << 30;
 
+// Zeroed bytes, which their first holder may write. Page faults are most of the cost of filling a
+// large constant, and huge pages spare them.
+Bytes allocate(int64_t size) {
+  constexpr int64_t kLarge = 1 << 20;
+  if (size < kLarge) return Bytes::of(std::vector<std::byte>(size));
+  const auto mapping = std::make_shared<const Mapping>(Mapping::working(size));
+  return {mapping->bytes().first(size), mapping};
+}
+
+Argument as_argument(const Bytes& elements) {
+  return {const_cast<std::byte*>(elements.view.data()), std::ssize(elements.view)};
+}
+
+// Weights are mostly transposed or widened, which is a Conversion and needs no session.
+std::optional<Conversion> as_conversion(const Node& node, Isa isa) {
+  const Tensor& input = node.input(0);
+  Format format{node.output().type};
+  if (const auto* transpose = attributes_if<format::TransposeT>(node.operation)) {
+    if (input.shape.rank() < 2) return std::nullopt;
+    std::ranges::copy(transpose->permutation, format.layout.order.begin());
+  } else if (!attributes_if<format::CastT>(node.operation) || input.type != kFloat16 ||
+             format.type != kFloat32) {
+    return std::nullopt;
+  }
+  return Conversion(input.shape, {input.type}, format, nullptr, isa);
+}
+
 // Runs one operation on constants. Returns nothing if its results depend on state.
 std::vector<Bytes> evaluate(const Program& program, Operation operation) {
+  static const Isa isa = available_isas().front();
+  if (const Node node{program, operation}; node.output().bytes() > 0) {
+    if (const std::optional conversion = as_conversion(node, isa)) {
+      const Bytes result = allocate(node.output().bytes());
+      conversion->run(node.input(0).constant->view.data(), as_argument(result).data);
+      return {result};
+    }
+  }
   Program alone;
   std::vector<Argument> inputs;
   for (TensorId& id : operation.inputs) {
     if (id == kAbsent) continue;
-    const auto elements = program.tensors[id].constant->view;
+    inputs.push_back(as_argument(*program.tensors[id].constant));
     alone.tensors.push_back(program.tensors[id]);
     id = static_cast<TensorId>(alone.tensors.size() - 1);
     alone.inputs.push_back({id});
-    inputs.push_back({const_cast<std::byte*>(elements.data()), std::ssize(elements)});
   }
   std::vector<Argument> outputs;
   std::vector<Bytes> results;
   for (TensorId& id : operation.outputs) {
-    std::vector<std::byte> elements(program.tensors[id].bytes());
+    outputs.push_back(as_argument(results.emplace_back(allocate(program.tensors[id].bytes()))));
     alone.tensors.push_back(program.tensors[id]);
     id = static_cast<TensorId>(alone.tensors.size() - 1);
     alone.outputs.push_back({id});
-    outputs.push_back({elements.data(), std::ssize(elements)});
-    results.push_back(Bytes::of(std::move(elements)));
   }
   alone.operations.push_back(std::move(operation));
 
-  const auto executable = std::make_shared<Executable>(alone, Target{available_isas().front()});
+  const auto executable = std::make_shared<Executable>(alone, Target{isa});
   if (executable->stateful()) return {};
   Session(executable).run(inputs, outputs);
   return results;
@@ -77,16 +111,28 @@ void GraphBuilder::add_output(Port port) {
   program_.outputs.push_back(std::move(port));
 }
 
+Bytes GraphBuilder::hold(Bytes elements, int64_t alignment) {
+  const std::span given = elements.view;
+  if (given.empty()) return {};
+  Bytes& held = held_[given.data()];
+  const auto is_aligned = [&](const Bytes& bytes) {
+    return reinterpret_cast<uintptr_t>(bytes.view.data()) % alignment == 0;
+  };
+  if (held.view.size() >= given.size() && is_aligned(held)) return held.part(0, given.size());
+  given_bytes_ += std::max<int64_t>(std::ssize(given) - std::ssize(held.view), 0);
+  if (is_aligned(elements)) return held = std::move(elements);
+  const Bytes copy = allocate(std::ssize(given));
+  std::ranges::copy(given, as_argument(copy).data);
+  held_[copy.view.data()] = copy;
+  // The original stays too, so that its address cannot come to mean other elements.
+  held = {copy.view, std::make_shared<std::pair<Bytes, Bytes>>(copy, std::move(elements))};
+  return copy;
+}
+
 TensorId GraphBuilder::add_constant(const Shape& shape, Encoding encoding, Bytes elements) {
-  const auto bytes = elements.view;
-  if (reinterpret_cast<uintptr_t>(bytes.data()) % std::max<int64_t>(encoding.type.bytes(), 1) !=
-      0) {
-    elements = Bytes::of(std::vector(bytes.begin(), bytes.end()));
-  }
-  const TensorId id =
-      add_tensor({"", encoding.type, shape, std::move(encoding.quantization), std::move(elements)});
-  given_bytes_ += std::ssize(bytes);
-  return id;
+  elements = hold(std::move(elements), std::max<int64_t>(encoding.type.bytes(), 1));
+  return add_tensor(
+      {"", encoding.type, shape, std::move(encoding.quantization), std::move(elements)});
 }
 
 TensorId GraphBuilder::add_placeholder(const Shape& shape, Encoding encoding) {
@@ -120,12 +166,12 @@ std::vector<TensorId> GraphBuilder::add_operation(Operation operation,
       output.shape = shapes[index];
       check_tensor(output);
     }
-    if (!fold(operation)) program_.operations.push_back(operation);
+    if (fold(operation)) return std::move(operation.outputs);
   } catch (...) {
     program_.tensors.resize(tensors_before);
     throw;
   }
-  return operation.outputs;
+  return program_.operations.emplace_back(std::move(operation)).outputs;
 }
 
 bool GraphBuilder::fold(const Operation& operation) {
@@ -147,6 +193,7 @@ bool GraphBuilder::fold(const Operation& operation) {
   if (results.empty()) return false;
   folded_bytes_ = bytes;
   for (size_t index = 0; index < results.size(); ++index) {
+    held_[results[index].view.data()] = results[index];
     program_.tensors[operation.outputs[index]].constant = std::move(results[index]);
   }
   return true;
@@ -172,6 +219,7 @@ TensorId GraphBuilder::transpose(TensorId input, std::vector<int32_t> permutatio
 }
 
 Program GraphBuilder::finish() && {
+  held_.clear();
   remove_unused(program_);
   check_program(program_);
   return std::move(program_);
@@ -182,25 +230,28 @@ void remove_unused(Program& program) {
   const auto is_used = [&](TensorId id) { return static_cast<bool>(used[id]); };
   for (const Port& port : program.inputs) used.at(port.tensor) = true;
   for (const Port& port : program.outputs) used.at(port.tensor) = true;
-  std::vector<Operation> operations;
-  for (auto each = program.operations.rbegin(); each != program.operations.rend(); ++each) {
-    if (std::none_of(each->outputs.begin(), each->outputs.end(), is_used)) continue;
+  std::vector<Operation>& operations = program.operations;
+  for (auto each = operations.rbegin(); each != operations.rend(); ++each) {
+    if (std::ranges::none_of(each->outputs, is_used)) {
+      each->outputs.clear();
+      continue;
+    }
     for (const auto* list : {&each->inputs, &each->outputs}) {
       for (const TensorId id : *list) {
         if (id != kAbsent) used[id] = true;
       }
     }
-    operations.push_back(std::move(*each));
   }
-  std::reverse(operations.begin(), operations.end());
+  std::erase_if(operations, [](const Operation& operation) { return operation.outputs.empty(); });
 
   std::vector<TensorId> new_ids(used.size(), kAbsent);
-  std::vector<Tensor> tensors;
-  for (size_t id = 0; id < used.size(); ++id) {
+  TensorId count = 0;
+  for (TensorId id = 0; id < std::ssize(used); ++id) {
     if (!used[id]) continue;
-    new_ids[id] = static_cast<TensorId>(tensors.size());
-    tensors.push_back(std::move(program.tensors[id]));
+    if (count < id) program.tensors[count] = std::move(program.tensors[id]);
+    new_ids[id] = count++;
   }
+  program.tensors.resize(count);
   for (Operation& operation : operations) {
     for (auto* list : {&operation.inputs, &operation.outputs}) {
       for (TensorId& id : *list) id = id == kAbsent ? kAbsent : new_ids[id];
@@ -209,8 +260,6 @@ void remove_unused(Program& program) {
   for (auto* ports : {&program.inputs, &program.outputs}) {
     for (Port& port : *ports) port.tensor = new_ids[port.tensor];
   }
-  program.tensors = std::move(tensors);
-  program.operations = std::move(operations);
 }
 
 }  // namespace npu

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "firmware/program/node.h"
@@ -62,17 +63,22 @@ class GraphBuilder {
   void set_name(TensorId id, std::string name) { program_.tensors.at(id).name = std::move(name); }
   // What has been added so far.
   const Program& program() const { return program_; }
+  // Of all constants so far, given or computed. Those that share their elements count once.
+  int64_t constant_bytes() const { return given_bytes_ + folded_bytes_; }
 
   // Returns the checked program, without what no output depends on.
   Program finish() &&;
 
  private:
   TensorId add_tensor(Tensor tensor);
+  Bytes hold(Bytes elements, int64_t alignment);
   bool fold(const Operation& operation);
 
   Program program_;
   std::string source_name_;
   std::string source_operator_;
+  // What is held, by the address at which it was given or computed.
+  std::unordered_map<const std::byte*, Bytes> held_;
   int64_t folded_bytes_ = 0;
   int64_t given_bytes_ = 0;
 };

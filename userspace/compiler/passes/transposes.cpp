@@ -269,10 +269,28 @@ class Sinker {
   std::vector<bool> is_output_;
 };
 
+// Most .tflite models have no transpose, and a reshape only before their last layers. Rebuilding
+// one would take as long as importing it.
+bool has_views_to_sink(const Program& program) {
+  std::vector<bool> reshaped(program.tensors.size());
+  const auto is_reshaped = [&](TensorId id) { return id != kAbsent && reshaped[id]; };
+  for (const Operation& operation : program.operations) {
+    const bool reshapes = attributes_if<format::ReshapeT>(operation) != nullptr;
+    const bool passes_through =
+        reshapes || is_unary_elementwise(operation) || is_broadcasting(operation);
+    if (attributes_if<format::TransposeT>(operation) ||
+        (passes_through && std::ranges::any_of(operation.inputs, is_reshaped))) {
+      return true;
+    }
+    reshaped[operation.outputs[0]] = reshapes;
+  }
+  return false;
+}
+
 }  // namespace
 
 void sink_transposes(Program& program) {
-  program = Sinker(program).rebuild();
+  if (has_views_to_sink(program)) program = Sinker(program).rebuild();
 }
 
 }  // namespace npu::passes
