@@ -69,6 +69,14 @@ struct SumEstimate {
   ByteResult result;  // whose scales are not used
 };
 
+// What a comparison gives where the left side is below the right, and so on.
+struct Relation {
+  bool below;
+  bool equal;
+  bool above;
+  bool unordered;
+};
+
 // Each works along `count` consecutive elements and touches no others.
 struct ElementwiseKernels {
   using Unary = void (*)(const FloatParameters&, const float* input, float* output, int64_t count);
@@ -78,8 +86,16 @@ struct ElementwiseKernels {
                          uint8_t* output, int64_t count);
 
   Unary clamp, absolute, negate, exp, sqrt, rsqrt, reciprocal, logistic, tanh, erf, gelu, gelu_tanh;
-  Unary leaky_relu, hard_sigmoid, hard_swish, elu, softplus, floor, ceil, round_even;
-  Binary add, subtract, multiply, divide, minimum, maximum, squared_difference, prelu;
+  Unary leaky_relu, hard_sigmoid, hard_swish, elu, softplus, floor, ceil, round_even, log;
+  Binary add, subtract, multiply, divide, minimum, maximum, squared_difference, prelu, power;
+  void (*compare)(Relation, const float* left, const float* right, uint8_t* output, int64_t count);
+
+  // These wrap.
+  using Words = void (*)(const int32_t* left, const int32_t* right, int32_t* output, int64_t count);
+  Words add_words, subtract_words, multiply_words;
+  void (*select_words)(const uint8_t* conditions, const int32_t* if_true, const int32_t* if_false,
+                       int32_t* output, int64_t count);
+  void (*scale_words)(float scale, const int32_t* input, float* output, int64_t count);
 
   void (*dequantize)(const NarrowCoding&, const std::byte* input, float* output, int64_t count);
   void (*quantize)(const NarrowCoding&, bool ties_to_even, const float* input, std::byte* output,
@@ -89,6 +105,8 @@ struct ElementwiseKernels {
 
   // Every multiplier must be reducing.
   Bytes add_bytes, multiply_bytes;
+  // The left side takes `right_scales` where it is not negative, and the product the result's.
+  Bytes prelu_bytes;
   // Stops before the first vector that is partial or holds a doubt, and returns how far it came.
   int64_t (*estimate_sums)(const SumEstimate&, const uint8_t* left, const uint8_t* right,
                            uint8_t* output, int64_t count);

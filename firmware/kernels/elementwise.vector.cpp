@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "firmware/kernels/elementwise.h"
 
+#include <cmath>
+
 #include "firmware/kernels/epilogue.h"
 #include "firmware/kernels/functions.h"
 
@@ -62,7 +64,8 @@ NPU_INLINE Floats reciprocal_root(Floats x) {
 }
 
 NPU_INLINE Floats gelu(Floats x) {
-  return floats(0.5F) * x * (floats(1) + error_function(x * floats(0.707106781F)));
+  const Floats size = at_most(hn::Abs(x) * floats(0.707106781F), floats(9));
+  return hn::NegMulAdd(size * floats(0.707106781F), error_complement(size), at_least(x, floats(0)));
 }
 
 // (1 + tanh(u)) / 2 is logistic(2 u).
@@ -90,13 +93,16 @@ NPU_INLINE Floats elu(Floats x, Floats alpha, Floats /*beta*/) {
   return hn::IfThenElse(x < floats(0), alpha * exponential_minus_one(x), x);
 }
 
-NPU_INLINE Floats sum(Floats x, Floats y) {
+template <class Lanes>
+NPU_INLINE Lanes sum(Lanes x, Lanes y) {
   return x + y;
 }
-NPU_INLINE Floats difference(Floats x, Floats y) {
+template <class Lanes>
+NPU_INLINE Lanes difference(Lanes x, Lanes y) {
   return x - y;
 }
-NPU_INLINE Floats product(Floats x, Floats y) {
+template <class Lanes>
+NPU_INLINE Lanes product(Lanes x, Lanes y) {
   return x * y;
 }
 NPU_INLINE Floats quotient(Floats x, Floats y) {
@@ -104,6 +110,52 @@ NPU_INLINE Floats quotient(Floats x, Floats y) {
 }
 NPU_INLINE Floats squared_difference(Floats x, Floats y) {
   return (x - y) * (x - y);
+}
+
+// Exporters write squares and cubes as powers.
+NPU_INLINE Floats power(Floats x, Floats y) {
+  if (hn::AllTrue(kFull<float>, y == floats(2))) return x * x;
+  if (hn::AllTrue(kFull<float>, y == floats(3))) return x * x * x;
+  Spilled<float> bases(x);
+  const Spilled<float> exponents(y);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    bases.lanes[lane] = ::powf(bases.lanes[lane], exponents.lanes[lane]);
+  }
+  return bases.vector();
+}
+
+void compare(Relation relation, const float* left, const float* right, uint8_t* output,
+             int64_t count) {
+  const auto compute = [&](Floats x, Floats y) NPU_INLINE_LAMBDA {
+    Floats truth = hn::IfThenElse(x < y, floats(relation.below), floats(relation.unordered));
+    truth = hn::IfThenElse(x == y, floats(relation.equal), truth);
+    return truncate_to_int(hn::IfThenElse(x > y, floats(relation.above), truth));
+  };
+  map_row(output, count, compute, left, right);
+}
+
+template <auto kFunction>
+void words(const int32_t* left, const int32_t* right, int32_t* output, int64_t count) {
+  const auto compute = [](Int32s x, Int32s y) NPU_INLINE_LAMBDA {
+    return hn::BitCast(kFull<int32_t>,
+                       kFunction(hn::BitCast(kFull<uint32_t>, x), hn::BitCast(kFull<uint32_t>, y)));
+  };
+  map_row(output, count, compute, left, right);
+}
+
+void select_words(const uint8_t* conditions, const int32_t* if_true, const int32_t* if_false,
+                  int32_t* output, int64_t count) {
+  const auto compute = [](Int32s condition, Int32s yes, Int32s no) NPU_INLINE_LAMBDA {
+    return hn::IfThenElse(condition == integers(0), no, yes);
+  };
+  map_row(output, count, compute, conditions, if_true, if_false);
+}
+
+void scale_words(float scale, const int32_t* input, float* output, int64_t count) {
+  const auto compute = [factor = floats(scale)](Int32s stored) NPU_INLINE_LAMBDA {
+    return hn::ConvertTo(kFull<float>, stored) * factor;
+  };
+  map_row(output, count, compute, input);
 }
 
 // Calls `function` with a value of the coding's element type.
@@ -183,16 +235,18 @@ void requantize_sums(const ByteResult& result, const int32_t* sums, uint8_t* out
   }
 }
 
+NPU_INLINE Int32s centered(Int32s bytes, ByteOperand operand) {
+  return (bytes ^ integers(operand.flip)) - integers(operand.zero_point);
+}
+
 // `combine` gets the operands less their zero points, and gives what is then requantised.
 template <class Combine>
 NPU_INLINE void map_bytes(const ByteArithmetic& arithmetic, const uint8_t* left,
                           const uint8_t* right, uint8_t* output, int64_t count, Combine combine) {
   const ByteOperand operands[] = {arithmetic.left, arithmetic.right};
-  const auto centered = [](const uint8_t* bytes, ByteOperand operand) NPU_INLINE_LAMBDA {
-    return (load_pixel(bytes) ^ integers(operand.flip)) - integers(operand.zero_point);
-  };
   const auto sums = [&](const uint8_t* lefts, const uint8_t* rights) NPU_INLINE_LAMBDA {
-    return combine(centered(lefts, operands[0]), centered(rights, operands[1]));
+    return combine(centered(load_pixel(lefts), operands[0]),
+                   centered(load_pixel(rights), operands[1]));
   };
   map_to_bytes<Scaling::Reducing>(arithmetic.result, output, count, sums, left, right);
 }
@@ -214,6 +268,23 @@ void multiply_bytes(const ByteArithmetic& arithmetic, const uint8_t* left, const
                     uint8_t* output, int64_t count) {
   map_bytes(arithmetic, left, right, output, count,
             [](Int32s x, Int32s y) NPU_INLINE_LAMBDA { return x * y; });
+}
+
+void prelu_bytes(const ByteArithmetic& arithmetic, const uint8_t* left, const uint8_t* right,
+                 uint8_t* output, int64_t count) {
+  const auto above = rescaler_of<Scaling::Any>(arithmetic.right_scales);
+  const auto below = rescaler_of<Scaling::Any>(arithmetic.result.scales);
+  const ByteOutput bounds = arithmetic.result.output;
+  const auto compute = [&, x = arithmetic.left, y = arithmetic.right,
+                        flip = arithmetic.result.flip](Int32s value,
+                                                       Int32s slope) NPU_INLINE_LAMBDA {
+    value = centered(value, x);
+    value = hn::IfThenElse(value < integers(0), below(value * centered(slope, y)), above(value));
+    return hn::Min(hn::Max(value + integers(bounds.zero_point), integers(bounds.minimum)),
+                   integers(bounds.maximum)) ^
+           integers(flip);
+  };
+  map_row(output, count, compute, left, right);
 }
 
 template <bool kFlips>
@@ -281,19 +352,28 @@ const ElementwiseKernels Compiled<ElementwiseKernels, kIsa>::kernels = {
     .floor = unary<rounded_down>,
     .ceil = unary<rounded_up>,
     .round_even = unary<rounded>,
-    .add = binary<sum>,
-    .subtract = binary<difference>,
-    .multiply = binary<product>,
+    .log = unary<logarithm>,
+    .add = binary<sum<Floats>>,
+    .subtract = binary<difference<Floats>>,
+    .multiply = binary<product<Floats>>,
     .divide = binary<quotient>,
     .minimum = binary<smaller>,
     .maximum = binary<larger>,
     .squared_difference = binary<squared_difference>,
     .prelu = binary<prelu>,
+    .power = binary<power>,
+    .compare = compare,
+    .add_words = words<sum<Vector<uint32_t>>>,
+    .subtract_words = words<difference<Vector<uint32_t>>>,
+    .multiply_words = words<product<Vector<uint32_t>>>,
+    .select_words = select_words,
+    .scale_words = scale_words,
     .dequantize = dequantize,
     .quantize = quantize,
     .requantize = requantize_sums,
     .add_bytes = add_bytes,
     .multiply_bytes = multiply_bytes,
+    .prelu_bytes = prelu_bytes,
     .estimate_sums = estimate_any_sums,
 };
 

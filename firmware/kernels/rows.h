@@ -52,16 +52,28 @@ struct Padded {
   Element elements[kSize] = {};
 };
 
+// A copy through memory stalls for longer than a short row takes.
+template <class Element>
+constexpr bool kMasksLanes = !HWY_MEM_OPS_MIGHT_FAULT && sizeof(Element) == 4;
+
 template <class Element>
 NPU_INLINE auto load_first(const Element* source, int64_t count) {
-  return load_lanes(Padded<Element, kLanes>(source, count).elements);
+  if constexpr (kMasksLanes<Element>) {
+    return hn::MaskedLoad(hn::FirstN(kFull<Element>, count), kFull<Element>, source);
+  } else {
+    return load_lanes(Padded<Element, kLanes>(source, count).elements);
+  }
 }
 
 template <class Lanes, class Element>
 NPU_INLINE void store_first(Lanes lanes, Element* destination, int64_t count) {
-  Element copy[kLanes];
-  store_lanes(lanes, copy);
-  std::memcpy(destination, copy, count * sizeof(Element));
+  if constexpr (kMasksLanes<Element>) {
+    hn::BlendedStore(lanes, hn::FirstN(kFull<Element>, count), kFull<Element>, destination);
+  } else {
+    Element copy[kLanes];
+    store_lanes(lanes, copy);
+    std::memcpy(destination, copy, count * sizeof(Element));
+  }
 }
 
 // output[i] = function(inputs[i]...), touching nothing past `count`.
@@ -82,8 +94,7 @@ NPU_INLINE Int32s truncate_to_int(Floats values) {
 
 // Unlike Min and Max, this keeps a NaN on every instruction set.
 NPU_INLINE Floats bounded(Floats value, Floats lowest, Floats highest) {
-  value = hn::IfThenElse(value < lowest, lowest, value);
-  return hn::IfThenElse(value > highest, highest, value);
+  return at_most(at_least(value, lowest), highest);
 }
 
 // These two give NaN if either side is one.

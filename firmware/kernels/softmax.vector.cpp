@@ -26,10 +26,10 @@ class Row {
   }
 
   void write_probabilities(float* output) const {
-    const Floats last = exponential(last_ - highest_);
+    const Floats last = decay(last_ - highest_);
     Floats sum = last;
     for (int64_t at = 0; at < whole_; at += kLanes) {
-      const Floats weights = exponential(below_highest(at));
+      const Floats weights = decay(below_highest(at));
       store_lanes(weights, output + at);
       sum += weights;
     }
@@ -45,7 +45,7 @@ class Row {
     Floats sum = floats(0);
     size_t maxima = 0;
     const auto add = [&](Floats difference) {
-      sum += hn::IfThenZeroElse(difference == floats(0), exponential(difference));
+      sum += hn::IfThenZeroElse(difference == floats(0), decay(difference));
       maxima += hn::CountTrue(kFull<float>, difference == floats(0));
     };
     add(last_ - highest_);

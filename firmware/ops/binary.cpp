@@ -24,12 +24,6 @@ float floor_divide(float left, float right) {
 float floor_modulo(float left, float right) {
   return with_sign_of_divisor(std::fmod(left, right), right);
 }
-// Exporters write squares and cubes as powers.
-float power(float base, float exponent) {
-  if (exponent == 2) return base * base;
-  return exponent == 3 ? base * base * base : std::pow(base, exponent);
-}
-
 template <auto kFunction>
 void each(const FloatParameters& parameters, const float* left, const float* right, float* output,
           int64_t count) {
@@ -39,16 +33,21 @@ void each(const FloatParameters& parameters, const float* left, const float* rig
   }
 }
 
+RowFunction float_comparison_rows(Kind kind, Isa isa) {
+  const Relation relation{.below = compare(kind, 0, 1),
+                          .equal = compare(kind, 0, 0),
+                          .above = compare(kind, 1, 0),
+                          .unordered = kind == Kind::NotEqual};
+  return {0.1, [=, kernel = kernels_for<ElementwiseKernels>(isa).compare](
+                   auto inputs, std::byte* output, int64_t count) {
+            kernel(relation, reinterpret_cast<const float*>(inputs[0]),
+                   reinterpret_cast<const float*>(inputs[1]), reinterpret_cast<uint8_t*>(output),
+                   count);
+          }};
+}
+
 RowFunction float_rows(Kind kind, Isa isa, Clamp clamp) {
-  if (is_comparison(kind)) {
-    return {1, [=](auto inputs, std::byte* output, int64_t count) {
-              const auto* left = reinterpret_cast<const float*>(inputs[0]);
-              const auto* right = reinterpret_cast<const float*>(inputs[1]);
-              for (int64_t index = 0; index < count; ++index) {
-                output[index] = static_cast<std::byte>(compare(kind, left[index], right[index]));
-              }
-            }};
-  }
+  if (is_comparison(kind)) return float_comparison_rows(kind, isa);
   const auto rows = [=](ElementwiseKernels::Binary kernel, double nanoseconds = 0.08) {
     return RowFunction{nanoseconds, [=](auto inputs, std::byte* output, int64_t count) {
                          kernel({clamp.minimum, clamp.maximum},
@@ -79,7 +78,7 @@ RowFunction float_rows(Kind kind, Isa isa, Clamp clamp) {
     case Kind::FloorDivide:
       return rows(each<floor_divide>, kScalar);
     case Kind::Power:
-      return rows(each<power>, kScalar);
+      return rows(kernels.power, kScalar);
     case Kind::FloorModulo:
       return rows(each<floor_modulo>, kScalar);
     default:
@@ -175,6 +174,18 @@ int64_t integer_result(Kind kind, int64_t left, int64_t right) {
   }
 }
 
+RowFunction word_rows(Kind kind, Isa isa) {
+  const auto& kernels = kernels_for<ElementwiseKernels>(isa);
+  const auto kernel = kind == Kind::Add        ? kernels.add_words
+                      : kind == Kind::Subtract ? kernels.subtract_words
+                                               : kernels.multiply_words;
+  return {0.08, [=](auto inputs, std::byte* output, int64_t count) {
+            kernel(reinterpret_cast<const int32_t*>(inputs[0]),
+                   reinterpret_cast<const int32_t*>(inputs[1]), reinterpret_cast<int32_t*>(output),
+                   count);
+          }};
+}
+
 std::vector<Shape> check_binary(const Node& node) {
   const Kind kind = node.attributes<format::BinaryT>().kind;
   const Tensor& left = node.input(0);
@@ -196,25 +207,6 @@ std::vector<Shape> check_binary(const Node& node) {
   return {broadcast_shapes(left.shape, right.shape)};
 }
 
-RowFunction make_binary(const Node& node, const RowCodings& codings) {
-  const Kind kind = node.attributes<format::BinaryT>().kind;
-  const format::Rounding rounding = node.operation.rounding;
-  if (node.input(0).type == kFloat32) return float_rows(kind, codings.isa, node.operation.clamp);
-  if (!node.input(0).quantized()) {
-    return integer_rows(
-        codings, [kind](int64_t left, int64_t right) { return integer_result(kind, left, right); });
-  }
-  std::optional<RowFunction> function;
-  if (rounding != format::Rounding::Even) function = fixed_point_rows(kind, codings);
-  if (!function) function = real_rows(kind, codings, rounding);
-  if (kind != Kind::Add && kind != Kind::Subtract) return *function;
-  return with_estimates(*function, codings, kind == Kind::Add ? 1 : -1);
-}
-
-void lower_binary(const Node& node, Plan& plan) {
-  lower_elementwise(node, plan, make_binary);
-}
-
 std::vector<Shape> check_select(const Node& node) {
   require_type(node.input(0), "the condition", {kBool});
   require_same_encoding(node.input(1), node.output());
@@ -233,27 +225,49 @@ void select(const std::byte* const* inputs, std::byte* output, int64_t count) {
   }
 }
 
-RowFunction make_select(const Node& /*node*/, const RowCodings& codings) {
-  const int bits = codings.output.type.bits;
-  return {0.5, bits == 8    ? select<uint8_t>
-               : bits == 16 ? select<uint16_t>
-               : bits == 32 ? select<uint32_t>
-                            : select<uint64_t>};
-}
-
-void lower_select(const Node& node, Plan& plan) {
-  lower_elementwise(node, plan, make_select);
-}
-
 const OperatorRegistration kBinary({.kind = format::Operator::Binary,
                                     .max_inputs = 2,
                                     .clamps = true,
                                     .check = check_binary,
-                                    .lower = lower_binary});
+                                    .lower = lower_elementwise});
 const OperatorRegistration kSelect({.kind = format::Operator::Select,
                                     .max_inputs = 3,
                                     .check = check_select,
-                                    .lower = lower_select});
+                                    .lower = lower_elementwise});
 
 }  // namespace
+
+RowFunction binary_rows(const Node& node, const RowCodings& codings) {
+  const Kind kind = node.attributes<format::BinaryT>().kind;
+  const format::Rounding rounding = node.operation.rounding;
+  if (node.input(0).type == kFloat32) return float_rows(kind, codings.isa, node.operation.clamp);
+  if (!node.input(0).quantized()) {
+    if (codings.output.type == kInt32 && kind <= Kind::Multiply &&
+        node.operation.clamp == Clamp{}) {
+      return word_rows(kind, codings.isa);
+    }
+    return integer_rows(
+        codings, [kind](int64_t left, int64_t right) { return integer_result(kind, left, right); });
+  }
+  std::optional<RowFunction> function;
+  if (rounding != format::Rounding::Even) function = fixed_point_rows(kind, codings);
+  if (!function) function = real_rows(kind, codings, rounding);
+  if (kind != Kind::Add && kind != Kind::Subtract) return *function;
+  return with_estimates(*function, codings, kind == Kind::Add ? 1 : -1);
+}
+
+RowFunction select_rows(const Node& /*node*/, const RowCodings& codings) {
+  const int bits = codings.output.type.bits;
+  if (bits == 32) {
+    return {0.1, [kernel = kernels_for<ElementwiseKernels>(codings.isa).select_words](
+                     auto inputs, std::byte* output, int64_t count) {
+              kernel(reinterpret_cast<const uint8_t*>(inputs[0]),
+                     reinterpret_cast<const int32_t*>(inputs[1]),
+                     reinterpret_cast<const int32_t*>(inputs[2]),
+                     reinterpret_cast<int32_t*>(output), count);
+            }};
+  }
+  return {0.5, bits == 8 ? select<uint8_t> : bits == 16 ? select<uint16_t> : select<uint64_t>};
+}
+
 }  // namespace npu

@@ -121,6 +121,11 @@ RowFunction squared_difference_rows(const RowCodings& codings) {
 RowFunction prelu_rows(const RowCodings& codings) {
   const Multiplier above = quantize_multiplier(codings.inputs[0].scale / codings.output.scale);
   const Multiplier below = product_multiplier(codings);
+  // The reference's left shift wraps, where the kernel's saturates.
+  if (all_bytes(codings) && std::max(above.shift, below.shift) < 12) {
+    return byte_rows(codings, kernels_for<ElementwiseKernels>(codings.isa).prelu_bytes, below,
+                     {.right_scales = uniform_scales(codings.isa, above)});
+  }
   return integer_rows(codings, [=](int64_t left, int64_t right) {
     return left < 0 ? scaled(left * right, below) : scaled(left, above);
   });

@@ -137,6 +137,10 @@ RealRows::RealRows(Isa isa, format::Rounding rounding)
 
 void RealRows::load(const Coding& coding, const std::byte* source, int64_t count,
                     float* reals) const {
+  if (coding.type == kInt32 && coding.zero_point == 0) {
+    kernels_->scale_words(coding.scale, reinterpret_cast<const int32_t*>(source), reals, count);
+    return;
+  }
   if (suits_kernels(coding, count)) {
     kernels_->dequantize(narrow_coding(coding), source, reals, count);
     return;

@@ -67,13 +67,6 @@ struct Converter {
   }
 };
 
-RowFunction make_conversion(const Node& node, const RowCodings& codings) {
-  return {0.1, [converter = Converter(node, codings.isa), from = codings.inputs[0],
-                to = codings.output](auto inputs, std::byte* output, int64_t count) {
-            converter.run(from, inputs[0], to, output, count);
-          }};
-}
-
 Coding coding_at(Coding coding, const Quantization& quantization, int64_t position) {
   if (quantization.empty()) return coding;
   coding.scale = quantization.scale(position);
@@ -105,19 +98,14 @@ void lower_along_axis(const Node& node, Plan& plan, int axis) {
       }));
 }
 
-void lower_convert(const Node& node, Plan& plan) {
-  const Tensor& input = node.input(0);
-  const Tensor& output = node.output();
-  const Storage storage = plan.storage(node.input_id(0));
-  if (input.type == output.type && input.quantization == output.quantization) {
-    plan.view(node.output_id(), storage, plan.read(node.input_id(0), storage));
-    return;
-  }
-  if (const int axis = std::max(input.quantization.axis, output.quantization.axis); axis >= 0) {
-    lower_along_axis(node, plan, axis);
-    return;
-  }
-  lower_elementwise(node, plan, make_conversion);
+bool only_relabels(const Node& node) {
+  return node.input(0).type == node.output().type &&
+         (attributes_if<format::CastT>(node.operation) ||
+          node.input(0).quantization == node.output().quantization);
+}
+
+int scaled_axis(const Node& node) {
+  return std::max(node.input(0).quantization.axis, node.output().quantization.axis);
 }
 
 bool is_float(DataType type) {
@@ -176,43 +164,57 @@ std::vector<Shape> check_cast(const Node& node) {
   return {node.input(0).shape};
 }
 
-void lower_cast(const Node& node, Plan& plan) {
-  const DataType from = node.input(0).type;
-  const DataType to = node.output().type;
-  const int64_t elements = node.output().shape.elements();
-  const Storage storage = from == to ? plan.storage(node.input_id(0)) : Storage::Dense;
-  const Place input = plan.read(node.input_id(0), storage);
-  if (from == to) {
-    plan.view(node.output_id(), storage, input);
-    return;
+void lower(const Node& node, Plan& plan) {
+  if (converts_by_rows(node)) return lower_elementwise(node, plan);
+  if (only_relabels(node)) {
+    const Storage storage = plan.storage(node.input_id(0));
+    return plan.view(node.output_id(), storage, plan.read(node.input_id(0), storage));
   }
-  const Place output = plan.write(node.output_id(), storage);
-  if (is_float(from) && is_float(to) && from.bits <= 32 && to.bits <= 32) {
-    add_transfer(plan, {elements}, {input, {from}}, {output, {to}});
-    return;
+  if (attributes_if<format::ConvertT>(node.operation)) {
+    return lower_along_axis(node, plan, scaled_axis(node));
   }
-  const bool widens = from.is_integer() && from.bits <= 16 && to == kFloat32;
-  const RealRows reals(plan.isa(), node.operation.rounding);
-  plan.add_step(share_out(
-      elements, widens ? 0.05 : 1.5, [=](const Frame& frame, int64_t first, int64_t last) {
-        if (widens) {
-          reals.load({from}, frame.at(input + first * from.bytes()), last - first,
-                     frame.at<float>(output) + first);
-          return;
-        }
-        for (; first < last; first += kRowLength) {
-          cast_row(from, frame.at(input + first * from.bytes()), to,
-                   frame.at(output + first * to.bytes()), std::min(kRowLength, last - first));
-        }
-      }));
+  const Place input = plan.read(node.input_id(0), Storage::Dense);
+  add_transfer(plan, {node.output().shape.elements()}, {input, {node.input(0).type}},
+               {plan.write(node.output_id(), Storage::Dense), {node.output().type}});
 }
 
-const OperatorRegistration kConvert({.kind = format::Operator::Convert,
-                                     .max_inputs = 1,
-                                     .check = check_convert,
-                                     .lower = lower_convert});
+const OperatorRegistration kConvert(
+    {.kind = format::Operator::Convert, .max_inputs = 1, .check = check_convert, .lower = lower});
 const OperatorRegistration kCast(
-    {.kind = format::Operator::Cast, .max_inputs = 1, .check = check_cast, .lower = lower_cast});
+    {.kind = format::Operator::Cast, .max_inputs = 1, .check = check_cast, .lower = lower});
 
 }  // namespace
+
+bool converts_by_rows(const Node& node) {
+  if (only_relabels(node)) return false;
+  if (attributes_if<format::ConvertT>(node.operation)) return scaled_axis(node) < 0;
+  // tensor/ has the vector code for float16.
+  const auto is_narrow_float = [](DataType type) { return is_float(type) && type.bits <= 32; };
+  return !is_narrow_float(node.input(0).type) || !is_narrow_float(node.output().type);
+}
+
+RowFunction cast_rows(const Node& node, const RowCodings& codings) {
+  const DataType from = codings.inputs[0].type;
+  const DataType to = codings.output.type;
+  if (to == kFloat32 && from.is_integer() && (from.bits <= 16 || from == kInt32)) {
+    return {0.05, [=, reals = RealRows(codings.isa, node.operation.rounding)](
+                      auto inputs, std::byte* output, int64_t count) {
+              reals.load({from}, inputs[0], count, reinterpret_cast<float*>(output));
+            }};
+  }
+  return {1.5, [=](auto inputs, std::byte* output, int64_t count) {
+            for (int64_t done = 0; done < count; done += kRowLength) {
+              cast_row(from, inputs[0] + done * from.bytes(), to, output + done * to.bytes(),
+                       std::min(kRowLength, count - done));
+            }
+          }};
+}
+
+RowFunction convert_rows(const Node& node, const RowCodings& codings) {
+  return {0.1, [converter = Converter(node, codings.isa), from = codings.inputs[0],
+                to = codings.output](auto inputs, std::byte* output, int64_t count) {
+            converter.run(from, inputs[0], to, output, count);
+          }};
+}
+
 }  // namespace npu

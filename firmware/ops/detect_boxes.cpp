@@ -156,31 +156,45 @@ class Detector {
     return {y - half_height, x - half_width, y + half_height, x + half_width};
   }
 
-  Candidate* gather_candidates(const Frame& frame, int64_t list, Candidate* next) const {
+  // Of every `step`th anchor whose score is at least `lowest`, and is not at least `taken`.
+  Candidate* gather_candidates(const Frame& frame, int64_t list, float lowest, float taken,
+                               int32_t step, Candidate* next) const {
     const int64_t classes = options_.per_class_suppression ? 1 : options_.classes;
-    const float threshold = options_.score_threshold;
+    const int64_t anchors = anchor_count_;
+    const int64_t stride = score_count_;
     const float* first = scores_of(frame, 0) + list;
-    for (int32_t anchor = 0; anchor < anchor_count_; ++anchor) {
-      const float score = highest_of(first + anchor * score_count_, classes);
-      *next = {score, anchor, static_cast<int32_t>(list)};
-      next += score >= threshold ? 1 : 0;
+    for (int64_t anchor = 0; anchor < anchors; anchor += step) {
+      const float* scores = first + anchor * stride;
+      const float score = classes == 1 ? *scores : highest_of(scores, classes);
+      if (score >= lowest && !(score >= taken)) {
+        *next++ = {score, static_cast<int32_t>(anchor), static_cast<int32_t>(list)};
+      }
     }
     return next;
   }
 
+  // From a sample, a score that only a few times as many anchors reach as a list holds.
+  float promising_score(const Frame& frame, int64_t list, Candidate* sample) const {
+    constexpr int32_t kStep = 61;  // a prime, since anchors come in regular groups
+    const int64_t rank = 4 + 8 * list_length_ / kStep;
+    const float threshold = options_.score_threshold;
+    Candidate* const end = gather_candidates(frame, list, threshold, NAN, kStep, sample);
+    if (end - sample <= rank) return threshold;
+    std::nth_element(sample, sample + rank, end);
+    return sample[rank].score;
+  }
+
   // Keeps each candidate, best first, that overlaps none of those kept before.
-  void suppress(const Frame& frame, int64_t list) const {
+  int64_t keep_best(const Frame& frame, Candidate* next, Candidate* end, Candidate* kept,
+                    int64_t count) const {
     auto* boxes = reinterpret_cast<Box*>(frame.workspace);
-    auto* next = reinterpret_cast<Candidate*>(boxes + list_length_);
-    Candidate* const end = gather_candidates(frame, list, next);
-    Candidate* kept = frame.at<Candidate>(kept_) + list * list_length_;
-    int64_t count = 0;
     // The list is usually full after a few candidates, so they are sorted in growing batches.
     Candidate* sorted_end = next;
     for (int64_t batch = 4 * list_length_; count < list_length_ && next != end; ++next) {
       if (next == sorted_end) {
         sorted_end += std::min(batch, end - next);
-        std::partial_sort(next, sorted_end, end);
+        std::nth_element(next, sorted_end - 1, end);
+        std::sort(next, sorted_end);
         batch *= 4;
       }
       const Box box = decode(frame, next->anchor);
@@ -190,6 +204,21 @@ class Detector {
       if (std::any_of(boxes, boxes + count, hides)) continue;
       boxes[count] = box;
       kept[count++] = *next;
+    }
+    return count;
+  }
+
+  void suppress(const Frame& frame, int64_t list) const {
+    auto* candidates = reinterpret_cast<Candidate*>(frame.workspace + list_length_ * sizeof(Box));
+    Candidate* kept = frame.at<Candidate>(kept_) + list * list_length_;
+    int64_t count = 0;
+    float taken = NAN;
+    for (const float lowest :
+         {promising_score(frame, list, candidates), options_.score_threshold}) {
+      if (count == list_length_ || lowest == taken) break;
+      Candidate* end = gather_candidates(frame, list, lowest, taken, 1, candidates);
+      count = keep_best(frame, candidates, end, kept, count);
+      taken = lowest;
     }
     std::fill(kept + count, kept + list_length_, Candidate{0, kNoAnchor, 0});
   }

@@ -12,6 +12,7 @@ namespace npu {
 namespace {
 
 constexpr size_t kMaxInputs = 3;
+constexpr size_t kLongestChain = 8;
 // Small enough that the inputs of a chunk stay in the first-level cache.
 constexpr int64_t kChunkBytes = 4096;
 constexpr double kPairNanoseconds = 0.4;
@@ -65,23 +66,49 @@ Source make_source(const Region& input, int64_t element_bytes, const Region& out
   return source;
 }
 
-bool suits_blocks(const Tensor& tensor) {
-  return tensor.type == kFloat32 || (tensor.quantized() && tensor.type.bits <= 16);
+using MakeRows = RowFunction (*)(const Node&, const RowCodings&);
+
+// Null for a node that does not go by rows.
+MakeRows maker_of(const Node& node) {
+  switch (node.operation.attributes->type) {
+    case format::Operator::Unary:
+      return unary_rows;
+    case format::Operator::Binary:
+      return binary_rows;
+    case format::Operator::Select:
+      return select_rows;
+    case format::Operator::Convert:
+      return converts_by_rows(node) ? convert_rows : nullptr;
+    case format::Operator::Cast:
+      return converts_by_rows(node) ? cast_rows : nullptr;
+    default:
+      return nullptr;
+  }
+}
+
+bool suits_blocks(const Node& node) {
+  const int64_t channels = channels_of(node.output().shape);
+  const auto* binary = attributes_if<format::BinaryT>(node.operation);
+  const bool casts = attributes_if<format::CastT>(node.operation) != nullptr;
+  // The lanes that pad a block could divide by zero, and a Cast would see int8's bias.
+  const auto suits = [&](const Tensor& tensor) {
+    if (tensor.type == kInt32) return !binary || binary->kind <= format::BinaryKind::Multiply;
+    return tensor.type == kFloat32 || (tensor.quantized() && tensor.type.bits <= 16 && !casts);
+  };
+  return channels > 1 && suits(node.output()) &&
+         std::ranges::all_of(node.operation.inputs,
+                             [&](TensorId id) { return suits(node.program.tensors[id]); });
 }
 
 Storage storage_for(const Node& node, const Plan& plan) {
   const Shape& shape = node.output().shape;
-  const int64_t channels = channels_of(shape);
+  const auto is_blocked = [&](TensorId id) {
+    return node.program.tensors[id].shape.elements() == shape.elements() &&
+           plan.storage(id) == Storage::Blocked;
+  };
   // With few channels, most of each block would be padding.
-  if (channels == 1 || 8 * channels <= plan.block() || !suits_blocks(node.output())) {
-    return Storage::Dense;
-  }
-  bool blocked = false;
-  for (size_t index = 0; index < node.operation.inputs.size(); ++index) {
-    if (!suits_blocks(node.input(index))) return Storage::Dense;
-    blocked |= node.input(index).shape.elements() == shape.elements() &&
-               plan.storage(node.input_id(index)) == Storage::Blocked;
-  }
+  const bool blocked = 8 * channels_of(shape) > plan.block() && suits_blocks(node) &&
+                       std::ranges::any_of(node.operation.inputs, is_blocked);
   return blocked ? Storage::Blocked : Storage::Dense;
 }
 
@@ -160,68 +187,140 @@ void look_up_pairs(const std::byte* table, const std::byte* left, const std::byt
   }
 }
 
-void add_rows(const Node& node, Plan& plan, Storage storage, const RowFunction& function,
-              Place pair_table) {
-  const size_t inputs = node.operation.inputs.size();
-  const int64_t output_bytes = node.output().type.bytes();
-  int64_t widest = output_bytes;
-  for (size_t index = 0; index < inputs; ++index) {
-    widest = std::max(widest, node.input(index).type.bytes());
+// The operation that can take each chunk of the node's output as soon as it is computed, if any.
+const Operation* follower_of(const Node& node, const Plan& plan, Storage storage) {
+  const Operation* reader = plan.sole_reader(node.output_id());
+  if (reader == nullptr) return nullptr;
+  const Node next{node.program, *reader};
+  const auto is_at_hand = [&](TensorId id) { return id == node.output_id() || plan.ready(id); };
+  if (maker_of(next) == nullptr || is_function_of_bytes(next) ||
+      next.output().shape != node.output().shape ||
+      !std::ranges::all_of(reader->inputs, is_at_hand)) {
+    return nullptr;
   }
-  const Region output = write_region(plan, node.program, node.output_id(), storage);
-  std::vector<Source> sources;
-  // Pieces span inner axes of one shape, so the longest is a multiple of the others.
-  int64_t granule = 1;
-  for (size_t index = 0; index < inputs; ++index) {
-    const Tensor& input = node.input(index);
-    sources.push_back(make_source(
-        read_region(plan, node.program, node.input_id(index), input_storage(input, storage)),
-        input.type.bytes(), output, output.cell_bytes / output_bytes, kChunkBytes / widest));
-    granule = std::max(granule, sources.back().piece);
-  }
-  const bool all_whole = std::all_of(sources.begin(), sources.end(),
-                                     [](const Source& source) { return source.whole; });
-  const int64_t chunk = all_whole ? INT32_MAX : kChunkBytes / widest / granule * granule;
-
-  plan.add_step(share_out(
-      output.bytes() / output_bytes / granule,
-      (pair_table ? kPairNanoseconds : function.element_nanoseconds) * static_cast<double>(granule),
-      [=, run = function.run, to = output.place](const Frame& frame, int64_t first, int64_t last) {
-        std::array<const std::byte*, kMaxInputs> rows{};
-        std::array<const std::byte*, kMaxInputs> repeated{};
-        for (int64_t start = first * granule; start < last * granule; start += chunk) {
-          const int64_t count = std::min(chunk, last * granule - start);
-          for (size_t index = 0; index < inputs; ++index) {
-            rows[index] = sources[index].fetch(
-                frame, start, count, frame.workspace + index * kChunkBytes, repeated[index]);
-          }
-          std::byte* results = frame.at(to + start * output_bytes);
-          if (pair_table) {
-            look_up_pairs(frame.at(pair_table), rows[0], rows[1], results, count);
-          } else {
-            run(rows.data(), results, count);
-          }
-        }
-      },
-      static_cast<int64_t>(inputs) * kChunkBytes));
+  const bool alike =
+      storage == Storage::Blocked ? suits_blocks(next) : storage_for(next, plan) == storage;
+  return alike ? reader : nullptr;
 }
+
+// Operations of one output shape, each of which but the first reads the one before it.
+class Chain {
+ public:
+  Chain(const std::vector<Node>& nodes, Plan& plan, Storage storage) {
+    int64_t widest = 1;
+    for (const Node& node : nodes) {
+      widest = std::max(widest, node.output().type.bytes());
+      for (const TensorId id : node.operation.inputs) {
+        widest = std::max(widest, node.program.tensors[id].type.bytes());
+      }
+    }
+    chunk_ = kChunkBytes / widest;
+    const Node& last = nodes.back();
+    output_ = write_region(plan, last.program, last.output_id(), storage);
+    output_bytes_ = last.output().type.bytes();
+    TensorId previous = kAbsent;
+    for (const Node& node : nodes) {
+      add_link(node, std::exchange(previous, node.output_id()), plan);
+    }
+    const bool direct = links_.size() == 1 && std::ranges::all_of(sources_, &Source::whole);
+    chunk_ = direct ? INT32_MAX : chunk_ / granule_ * granule_;
+  }
+
+  void add_step(Plan& plan) const {
+    plan.add_step(share_out(
+        output_.bytes() / output_bytes_ / granule_, nanoseconds_ * static_cast<double>(granule_),
+        [*this](const Frame& frame, int64_t first, int64_t last) {
+          run(frame, first * granule_, last * granule_);
+        },
+        (std::ssize(sources_) + 2) * kChunkBytes));
+  }
+
+ private:
+  static constexpr int kPreviousLink = -1;
+
+  struct Link {
+    decltype(RowFunction::run) function;
+    Place pair_table;
+    std::vector<int> sources;
+  };
+
+  void add_link(const Node& node, TensorId previous, Plan& plan) {
+    const Storage storage = output_.storage;
+    const RowFunction function = maker_of(node)(node, codings_of(node, plan, storage));
+    Link& link = links_.emplace_back(function.run);
+    if (is_function_of_bytes(node) && node.operation.inputs.size() == 2 &&
+        function.element_nanoseconds > 2 * kPairNanoseconds &&
+        node.output().shape.elements() >= kPairTableElements) {
+      link.pair_table = prepare_pair_table(plan, function);
+    }
+    nanoseconds_ += link.pair_table ? kPairNanoseconds : function.element_nanoseconds;
+    for (const TensorId id : node.operation.inputs) {
+      link.sources.push_back(id == previous ? kPreviousLink : std::ssize(sources_));
+      if (id == previous) continue;
+      const Tensor& input = node.program.tensors[id];
+      sources_.push_back(
+          make_source(read_region(plan, node.program, id, input_storage(input, storage)),
+                      input.type.bytes(), output_, output_.cell_bytes / output_bytes_, chunk_));
+      // Pieces span inner axes of one shape, so the longest is a multiple of the others.
+      granule_ = std::max(granule_, sources_.back().piece);
+    }
+  }
+
+  // The workspace has two chunks that the links write in turn, and then one for each source.
+  void run(const Frame& frame, int64_t first, int64_t last) const {
+    std::array<const std::byte*, kLongestChain * kMaxInputs> repeated{};
+    for (int64_t start = first; start < last; start += chunk_) {
+      const int64_t count = std::min(chunk_, last - start);
+      std::byte* results = nullptr;
+      for (size_t position = 0; position < links_.size(); ++position) {
+        const Link& link = links_[position];
+        std::array<const std::byte*, kMaxInputs> rows{};
+        for (size_t input = 0; input < link.sources.size(); ++input) {
+          const int source = link.sources[input];
+          rows[input] = source == kPreviousLink
+                            ? results
+                            : sources_[source].fetch(frame, start, count,
+                                                     frame.workspace + (2 + source) * kChunkBytes,
+                                                     repeated[source]);
+        }
+        results = position + 1 < links_.size() ? frame.workspace + position % 2 * kChunkBytes
+                                               : frame.at(output_.place + start * output_bytes_);
+        if (link.pair_table) {
+          look_up_pairs(frame.at(link.pair_table), rows[0], rows[1], results, count);
+        } else {
+          link.function(rows.data(), results, count);
+        }
+      }
+    }
+  }
+
+  std::vector<Link> links_;
+  std::vector<Source> sources_;
+  Region output_;
+  int64_t output_bytes_;
+  int64_t chunk_;  // elements
+  int64_t granule_ = 1;
+  double nanoseconds_ = 0;
+};
 
 }  // namespace
 
-void lower_elementwise(const Node& node, Plan& plan,
-                       RowFunction (*make)(const Node&, const RowCodings&)) {
-  const bool of_bytes = is_function_of_bytes(node);
+void lower_elementwise(const Node& node, Plan& plan) {
   if (const TensorId variable = sole_variable(node);
-      of_bytes && variable != kAbsent && node.output().quantized()) {
-    lower_as_table(node, plan, variable, make(node, codings_of(node, plan, Storage::Dense)));
+      is_function_of_bytes(node) && variable != kAbsent && node.output().quantized()) {
+    lower_as_table(node, plan, variable,
+                   maker_of(node)(node, codings_of(node, plan, Storage::Dense)));
     return;
   }
   const Storage storage = storage_for(node, plan);
-  const RowFunction function = make(node, codings_of(node, plan, storage));
-  const bool by_pairs = of_bytes && node.operation.inputs.size() == 2 &&
-                        function.element_nanoseconds > 2 * kPairNanoseconds &&
-                        node.output().shape.elements() >= kPairTableElements;
-  add_rows(node, plan, storage, function, by_pairs ? prepare_pair_table(plan, function) : Place{});
+  std::vector<Node> nodes{node};
+  while (nodes.size() < kLongestChain) {
+    const Operation* next = follower_of(nodes.back(), plan, storage);
+    if (next == nullptr) break;
+    plan.absorb(*next);
+    nodes.push_back({node.program, *next});
+  }
+  Chain(nodes, plan, storage).add_step(plan);
 }
 
 }  // namespace npu

@@ -48,7 +48,53 @@ std::vector<Shape> check_reshape(const Node& node) {
   return {shape};
 }
 
+Region permuted(const Region& region, const std::vector<int32_t>& permutation) {
+  Region result = region;
+  for (int axis = 0; axis < region.extents.rank(); ++axis) {
+    result.extents[axis] = region.extents[permutation[axis]];
+    result.strides[axis] = region.strides[permutation[axis]];
+  }
+  return result;
+}
+
+// A Blocked tensor in `shape`, if that splits the channels into runs of whole blocks.
+std::optional<Region> with_split_channels(const Node& node, Plan& plan) {
+  const Shape& shape = node.output().shape;
+  const int64_t channels = channels_of(node.input(0).shape);
+  int first = shape.rank();
+  while (first > 0 && shape.product(first, shape.rank()) < channels) --first;
+  if (plan.storage(node.input_id(0)) != Storage::Blocked ||
+      channels_of(shape) % plan.block() != 0 || shape.product(first, shape.rank()) != channels) {
+    return std::nullopt;
+  }
+  Region region = region_of(plan, node.output(), Storage::Blocked,
+                            plan.read(node.input_id(0), Storage::Blocked));
+  int64_t stride = region.cell_bytes;
+  for (int step = 1; step <= shape.rank(); ++step) {
+    const int axis = (first + shape.rank() - step) % shape.rank();
+    region.strides[axis] = stride;
+    stride *= region.extents[axis];
+  }
+  return region;
+}
+
+// Splitting the channels and moving the parts, as from depth to space, takes one copy.
+bool lower_with_transpose(const Node& node, Plan& plan) {
+  const Operation* reader = plan.sole_reader(node.output_id());
+  const auto* transpose = reader ? attributes_if<format::TransposeT>(*reader) : nullptr;
+  if (transpose == nullptr || transpose->permutation.empty() ||
+      transpose->permutation.back() != node.output().shape.rank() - 1) {
+    return false;
+  }
+  const std::optional<Region> split = with_split_channels(node, plan);
+  if (!split) return false;
+  plan.absorb(*reader);
+  deliver({node.program, *reader}, plan, permuted(*split, transpose->permutation));
+  return true;
+}
+
 void lower_reshape(const Node& node, Plan& plan) {
+  if (lower_with_transpose(node, plan)) return;
   const Storage storage = storage_to_keep(node, plan);
   plan.view(node.output_id(), storage, plan.read(node.input_id(0), storage));
 }
@@ -70,13 +116,10 @@ std::vector<Shape> check_transpose(const Node& node) {
   return {shape};
 }
 
-Region permuted(const Region& region, const std::vector<int32_t>& permutation) {
-  Region result = region;
-  for (int axis = 0; axis < region.extents.rank(); ++axis) {
-    result.extents[axis] = region.extents[permutation[axis]];
-    result.strides[axis] = region.strides[permutation[axis]];
-  }
-  return result;
+bool has_short_rows(const Shape& shape) {
+  int axis = shape.rank() - 1;
+  while (axis > 0 && shape[axis] == 1) --axis;
+  return axis > 0 && shape[axis] <= 4;
 }
 
 void lower_transpose(const Node& node, Plan& plan) {
@@ -86,7 +129,11 @@ void lower_transpose(const Node& node, Plan& plan) {
   const Storage from = plan.storage(node.input_id(0));
   const Region source =
       permuted(read_region(plan, node.program, node.input_id(0), from), permutation);
-  if (last < 0 || permutation[last] == last || (from == Storage::Dense && source.packed())) {
+  // A Conversion goes by tiles, which need a long axis on one side.
+  const bool copies =
+      from == Storage::Dense &&
+      (source.packed() || (has_short_rows(input.shape) && has_short_rows(node.output().shape)));
+  if (last < 0 || permutation[last] == last || copies) {
     deliver(node, plan, source);
     return;
   }

@@ -140,6 +140,7 @@ void add_copy(Plan& plan, const Region& from, const Region& to) {
     bytes *= run.extent;
     walk.drop_inner();
   }
+  walk.lengthen_inner();
   const bool consecutive = walk.inner().strides == Walk::Offsets{bytes, bytes};
   plan.add_step(
       share_out(walk.positions(), (consecutive ? 0 : 0.5) + 0.02 * static_cast<double>(bytes),

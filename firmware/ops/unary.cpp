@@ -67,7 +67,7 @@ FloatKernel float_kernel(Kind kind, const ElementwiseKernels& kernels) {
     case Kind::Softplus:
       return {kernels.softplus, kSeries};
     case Kind::Log:
-      return {each<::logf>, kScalar};
+      return {kernels.log, kSeries};
     case Kind::Floor:
       return {kernels.floor};
     case Kind::Ceil:
@@ -131,7 +131,15 @@ std::vector<Shape> check(const Node& node) {
   return {input.shape};
 }
 
-RowFunction make(const Node& node, const RowCodings& codings) {
+const OperatorRegistration kUnary({.kind = format::Operator::Unary,
+                                   .max_inputs = 1,
+                                   .clamps = true,
+                                   .check = check,
+                                   .lower = lower_elementwise});
+
+}  // namespace
+
+RowFunction unary_rows(const Node& node, const RowCodings& codings) {
   const auto& unary = node.attributes<format::UnaryT>();
   const Coding coding = codings.output;
   if (coding.type == kFloat32) {
@@ -157,15 +165,4 @@ RowFunction make(const Node& node, const RowCodings& codings) {
           }};
 }
 
-void lower(const Node& node, Plan& plan) {
-  lower_elementwise(node, plan, make);
-}
-
-const OperatorRegistration kUnary({.kind = format::Operator::Unary,
-                                   .max_inputs = 1,
-                                   .clamps = true,
-                                   .check = check,
-                                   .lower = lower});
-
-}  // namespace
 }  // namespace npu

@@ -58,6 +58,18 @@ void Walk::drop_inner() {
   rank_ = std::max(rank_ - 1, 0);
 }
 
+void Walk::lengthen_inner() {
+  constexpr int64_t kLongLoop = 16;
+  constexpr int64_t kCacheBytes = 32 << 10;
+  auto* longer =
+      std::ranges::find_if(axes_, [](const Axis& axis) { return axis.extent >= kLongLoop; });
+  if (2 * inner().extent > kLongLoop || longer == axes_.end()) return;
+  const auto fits = [&](int64_t stride) {
+    return std::abs(stride) * longer->extent <= kCacheBytes;
+  };
+  if (std::ranges::all_of(longer->strides, fits)) std::rotate(axes_.begin(), longer, longer + 1);
+}
+
 int64_t Walk::positions() const {
   int64_t positions = 1;
   for (const Axis& axis : axes_) positions *= axis.extent;

@@ -50,6 +50,9 @@ class Walk {
   void add_outer(const Axis& axis);
   const Axis& inner() const { return axes_[0]; }
   void drop_inner();
+  // If the innermost loop is short, moves a longer one inside it: the first that is, provided that
+  // what it spans stays in the cache.
+  void lengthen_inner();
   int64_t positions() const;
   Offsets offsets_at(int64_t position) const;
 
