@@ -219,6 +219,27 @@ TensorId tile(GraphBuilder& builder, TensorId input, const std::vector<int64_t>&
   return input;
 }
 
+TensorId running_sums(GraphBuilder& builder, TensorId input, int axis, bool exclusive,
+                      bool reverse) {
+  require_axis(builder.tensor(input), axis);
+  const Shape shape = builder.shape(input);
+  if (shape.elements() == 0) return input;
+  const auto delayed = [&](TensorId tensor, int64_t distance) {
+    format::PadT pad{.before = std::vector<int64_t>(shape.rank()),
+                     .after = std::vector<int64_t>(shape.rank())};
+    (reverse ? pad.after : pad.before)[axis] = distance;
+    tensor = builder.add(std::move(pad), {tensor});
+    return slice_axis(builder, tensor, axis, reverse ? distance : 0, shape[axis]);
+  };
+  if (exclusive) input = delayed(input, 1);
+  // Each round doubles the number of terms in a sum.
+  for (int64_t distance = 1; distance < shape[axis]; distance *= 2) {
+    input = builder.add(format::BinaryT{.kind = format::BinaryKind::Add},
+                        {input, delayed(input, distance)});
+  }
+  return input;
+}
+
 TensorId depth_to_space(GraphBuilder& builder, TensorId image, int64_t block, bool channel_first) {
   const int64_t channels = image_shape(builder, image)[3];
   require(block > 0 && channels > 0 && channels % checked_multiply(block, block) == 0,

@@ -22,6 +22,11 @@ std::vector<TensorId> split(GraphBuilder& builder, TensorId input, int axis,
                             const std::vector<int64_t>& extents);
 TensorId tile(GraphBuilder& builder, TensorId input, const std::vector<int64_t>& repeats);
 
+// The sum up to each position along `axis`: without that position if `exclusive`, and from the end
+// if `reverse`.
+TensorId running_sums(GraphBuilder& builder, TensorId input, int axis, bool exclusive,
+                      bool reverse);
+
 // The channels are [row in block][column in block][channel], or with `channel_first`
 // [channel][row in block][column in block].
 TensorId depth_to_space(GraphBuilder& builder, TensorId image, int64_t block,

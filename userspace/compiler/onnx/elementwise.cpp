@@ -161,15 +161,6 @@ void cast_to(Call& call, DataType type) {
     return;
   }
   TensorId result = call.plain();
-  // Between integers ONNX keeps the low bits, where the device's Cast saturates.
-  if (!input.is_float() && input.type != kBool && type.bits <= std::min<int>(input.type.bits, 16) &&
-      (type.code == TypeCode::Int || type.code == TypeCode::UInt)) {
-    const auto [lowest, highest] = range_of(type);
-    result = call.cast(result, kInt64);
-    result = call.binary(Subtract, result, call.constant_like(result, lowest));
-    result = call.binary(FloorModulo, result, call.constant_like(result, highest - lowest + 1));
-    result = call.binary(Add, result, call.constant_like(result, lowest));
-  }
   if (type == kFloat16) result = call.cast(result, kFloat32);
   call.outputs[0] = call.graph.value_of(call.cast(result, type));
 }

@@ -33,6 +33,27 @@ Graph::Graph(const ModelMessage& model, const Bytes& file, const CompileOptions&
   }
 }
 
+Graph::Scope::Scope(Graph& graph, const ModelMessage& branch) : graph_(graph) {
+  const auto define = [&](std::string_view name) -> Entry& {
+    hidden_.try_emplace(name, std::exchange(graph.entry(name), {}));
+    return graph.entry(name);
+  };
+  for (const InitializerMessage& each : branch.initializers) define(each.name).initializer = &each;
+  for (const NodeMessage& node : branch.nodes) {
+    for (const std::string_view name : node.inputs) {
+      if (hidden_.contains(name)) graph.entry(name).readers.push_back(&node);
+    }
+    for (const std::string_view name : node.outputs) define(name).producer = &node;
+  }
+  for (const ValueMessage& each : branch.outputs) {
+    if (hidden_.contains(each.name)) graph.entry(each.name).is_output = true;
+  }
+}
+
+Graph::Scope::~Scope() {
+  for (auto& [name, entry] : hidden_) graph_.entry(name) = std::move(entry);
+}
+
 // The format asks for nodes in order, but tools that edit models do not all keep to that.
 void Graph::order_nodes(const ModelMessage& model) {
   enum class Mark : uint8_t { Unused, Used, Open, Placed };
@@ -112,20 +133,13 @@ TensorId Graph::transpose(TensorId input, const std::vector<int32_t>& permutatio
 }
 
 // The builder limits what it folds, but not the tables that the importer works out itself.
-void Graph::require_modest_constants() {
+void Graph::require_modest_constants() const {
   constexpr int64_t kAllowance = 256 << 20;
   constexpr int64_t kGrowth = 32;
-  const std::vector<Tensor>& tensors = builder.program().tensors;
-  for (; counted_tensors_ < tensors.size(); ++counted_tensors_) {
-    const std::optional<Bytes>& elements = tensors[counted_tensors_].constant;
-    if (elements && counted_elements_.insert(elements->view.data()).second) {
-      constant_bytes_ += std::ssize(elements->view);
-    }
-  }
   const int64_t limit = kAllowance + kGrowth * initializers_.file_bytes();
-  require(constant_bytes_ <= limit, Code::LimitExceeded,
+  require(builder.constant_bytes() <= limit, Code::LimitExceeded,
           "constants computed from the model's {} bytes reach {} bytes; the limit is {}",
-          initializers_.file_bytes(), constant_bytes_, limit);
+          initializers_.file_bytes(), builder.constant_bytes(), limit);
 }
 
 }  // namespace npu::onnx

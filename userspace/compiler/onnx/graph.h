@@ -3,7 +3,6 @@
 
 #include <map>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "userspace/compiler/compile.h"
@@ -34,6 +33,19 @@ class Graph {
     bool is_output = false;
   };
 
+  // While it lives, the names that a branch of an If defines are the branch's own.
+  class Scope {
+   public:
+    Scope(Graph& graph, const ModelMessage& branch);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    Graph& graph_;
+    std::unordered_map<std::string_view, Entry> hidden_;
+  };
+
   Graph(const ModelMessage& model, const Bytes& file, const CompileOptions& options);
 
   // The nodes that the outputs depend on, each after those that it reads, and constants first.
@@ -51,7 +63,7 @@ class Graph {
   // Weights that several nodes share are transposed once.
   TensorId transpose(TensorId input, const std::vector<int32_t>& permutation);
   // Fails once the constants so far are out of proportion to the files.
-  void require_modest_constants();
+  void require_modest_constants() const;
 
   const int64_t opset;
   GraphBuilder builder;
@@ -65,9 +77,6 @@ class Graph {
   // By the elements' address and what is done with them.
   std::map<std::pair<const void*, std::string>, TensorId> transposed_;
   std::vector<const NodeMessage*> nodes_;
-  std::unordered_set<const void*> counted_elements_;
-  size_t counted_tensors_ = 0;
-  int64_t constant_bytes_ = 0;
 };
 
 }  // namespace npu::onnx

@@ -19,13 +19,16 @@ namespace {
 constexpr int64_t kOldestOpset = 7;
 constexpr int64_t kNewestOpset = 29;
 
+void import_if(Call& call);
+constexpr OperatorImporter kBranches[] = {{"If", import_if}};
+
 const std::map<std::string_view, OperatorImporter>& importers() {
   static const auto by_name = [] {
     std::map<std::string_view, OperatorImporter> all;
     for (const std::span family :
          {elementwise_operators(), shape_operators(), movement_operators(), reduction_operators(),
           window_operators(), product_operators(), resize_operators(), recurrent_operators(),
-          quantized_operators()}) {
+          quantized_operators(), std::span<const OperatorImporter>(kBranches)}) {
       for (const OperatorImporter& importer : family) all.emplace(importer.name, importer);
     }
     return all;
@@ -41,6 +44,86 @@ ModelMessage decode(const Bytes& file) {
 // Only the names of ports have to be whole.
 std::string label(std::string_view name) {
   return std::string(name.substr(0, 1024));
+}
+
+std::string type_of(const NodeMessage& node) {
+  return node.domain.empty() ? label(node.type) : label(node.domain) + '.' + label(node.type);
+}
+
+// A node's steps are not its result, whatever the node is called; but the one before a closing
+// transpose is that result in the order in which the device will keep it.
+void name_steps(GraphBuilder& builder, const NodeMessage& node, TensorId first_new) {
+  const Program& program = builder.program();
+  for (TensorId id = first_new; id < std::ssize(program.tensors); ++id) builder.set_name(id, {});
+  if (program.operations.empty()) return;
+  const Operation& last = program.operations.back();
+  if (attributes_if<format::TransposeT>(last) && last.inputs[0] >= first_new) {
+    builder.set_name(last.inputs[0], rearranged_name(label(node.outputs[0])));
+  }
+}
+
+void add_node(Graph& graph, const NodeMessage& node, const OperatorImporter& importer) {
+  std::vector<Value> inputs;
+  for (const std::string_view name : node.inputs) {
+    require(inputs.emplace_back(graph.find(name)) || name.empty(), Code::InvalidModel,
+            "nothing computes its input '{}'", name);
+  }
+  Call call(graph, node, std::move(inputs));
+  const TensorId first_new = graph.builder.program().tensors.size();
+  importer.import(call);
+  name_steps(graph.builder, node, first_new);
+  for (size_t index = 0; index < node.outputs.size(); ++index) {
+    if (!call.wants(index)) continue;
+    const Value value = call.outputs[index];
+    require(static_cast<bool>(value), Code::InvalidModel, "the operator has no output {}", index);
+    graph.entry(node.outputs[index]).value = value;
+    if (value.tensor >= first_new) graph.builder.set_name(value.tensor, label(node.outputs[index]));
+  }
+}
+
+std::vector<Value> add_branch(Call& call, std::string_view name) {
+  Graph& graph = call.graph;
+  const ModelMessage branch = decode_branch(call.attribute(name).graph);
+  require(branch.outputs.size() == call.outputs.size(), Code::InvalidModel,
+          "'{}' must have {} outputs, but has {}", name, call.outputs.size(),
+          branch.outputs.size());
+  const Graph::Scope scope(graph, branch);
+  for (const NodeMessage& node : branch.nodes) {
+    if (node.outputs.empty()) continue;
+    graph.require_modest_constants();
+    try {
+      add_node(graph, node, importer_of(type_of(node)));
+    } catch (const Failure& failure) {
+      fail(failure.code(), "in '{}', {}: {}", name, type_of(node), failure.what());
+    }
+  }
+  std::vector<Value> results;
+  for (const ValueMessage& output : branch.outputs) {
+    require(static_cast<bool>(results.emplace_back(graph.find(output.name))), Code::InvalidModel,
+            "nothing in '{}' computes '{}'", name, output.name);
+  }
+  return results;
+}
+
+// Exporters mostly branch on shapes, which are known by now. Otherwise both branches run.
+void import_if(Call& call) {
+  if (call.is_constant(0)) {
+    call.outputs = add_branch(call, call.single_integer(0) != 0 ? "then_branch" : "else_branch");
+    return;
+  }
+  const TensorId condition = call.builder.reshape(call.plain(), {});
+  call.outputs = add_branch(call, "then_branch");
+  const std::vector<Value> others = add_branch(call, "else_branch");
+  for (size_t index = 0; index < others.size(); ++index) {
+    TensorId& result = call.outputs[index].tensor;
+    require(
+        call.builder.shape(result) == call.builder.shape(others[index].tensor), Code::Unsupported,
+        "the condition must be a constant, or the shape depends on the data: the branches "
+        "give {} and {}",
+        to_string(call.builder.shape(result)), to_string(call.builder.shape(others[index].tensor)));
+    result = call.select(condition, call.graph.plain(call.outputs[index]),
+                         call.graph.plain(others[index]));
+  }
 }
 
 class Importer {
@@ -102,57 +185,25 @@ class Importer {
   }
 
   void add_or_refuse(const NodeMessage& node) {
-    const std::string type =
-        node.domain.empty() ? label(node.type) : label(node.domain) + '.' + label(node.type);
+    const std::string type = type_of(node);
     const std::string_view name =
         node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
     graph_.require_modest_constants();
     try {
       graph_.builder.set_source(label(name), type);
-      if (add_node(node, importer_of(type))) return;
+      const OperatorImporter& importer = importer_of(type);
+      if (!reads_lost_value(node)) return add_node(graph_, node, importer);
     } catch (const Failure& failure) {
       refusals_.add(&node - model_.nodes.data(), name, type, failure);
     }
     for (const std::string_view output : node.outputs) add_placeholder(graph_.entry(output));
   }
 
-  // False if it cannot be checked, for want of what a refused node would have computed.
-  bool add_node(const NodeMessage& node, const OperatorImporter& importer) {
-    std::vector<Value> inputs;
-    for (const std::string_view name : node.inputs) {
-      if (inputs.emplace_back(graph_.find(name)) || name.empty()) continue;
-      require(graph_.entry(name).producer && !refusals_.empty(), Code::InvalidModel,
-              "nothing computes its input '{}'", name);
-      return false;
-    }
-    Call call(graph_, node, std::move(inputs));
-    const TensorId first_new = graph_.builder.program().tensors.size();
-    importer.import(call);
-    name_steps(node, first_new);
-    for (size_t index = 0; index < node.outputs.size(); ++index) {
-      if (!call.wants(index)) continue;
-      const Value value = call.outputs[index];
-      require(static_cast<bool>(value), Code::InvalidModel, "the operator has no output {}", index);
-      graph_.entry(node.outputs[index]).value = value;
-      if (value.tensor >= first_new) {
-        graph_.builder.set_name(value.tensor, label(node.outputs[index]));
-      }
-    }
-    return true;
-  }
-
-  // A node's steps are not its result, whatever the node is called; but the one before a closing
-  // transpose is that result in the order in which the device will keep it.
-  void name_steps(const NodeMessage& node, TensorId first_new) {
-    const Program& program = graph_.builder.program();
-    for (TensorId id = first_new; id < std::ssize(program.tensors); ++id) {
-      graph_.builder.set_name(id, {});
-    }
-    if (program.operations.empty()) return;
-    const Operation& last = program.operations.back();
-    if (attributes_if<format::TransposeT>(last) && last.inputs[0] >= first_new) {
-      graph_.builder.set_name(last.inputs[0], rearranged_name(label(node.outputs[0])));
-    }
+  // Such a node cannot be checked, for want of what a refused node would have computed.
+  bool reads_lost_value(const NodeMessage& node) {
+    return !refusals_.empty() && std::ranges::any_of(node.inputs, [&](std::string_view name) {
+      return graph_.entry(name).producer && !graph_.entry(name).value;
+    });
   }
 
   // Where the file declares a refused node's result, the nodes after it can still be checked.

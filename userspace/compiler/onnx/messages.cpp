@@ -2,6 +2,8 @@
 // The numbers in this file are onnx.proto's field numbers.
 #include "userspace/compiler/onnx/messages.h"
 
+#include <unordered_set>
+
 #include <protozero/pbf_reader.hpp>
 
 #include "base/error.h"
@@ -16,6 +18,7 @@ using protozero::pbf_wire_type;
 
 constexpr int64_t kMostAttributes = 64;
 constexpr int64_t kMostDimensions = 64;
+constexpr int kDeepestBranch = 16;
 
 // Walks the fields of one message. Those that nobody reads are skipped.
 class Fields {
@@ -95,7 +98,27 @@ std::string_view domain_named(std::string_view name) {
   return name == "ai.onnx" ? "" : name;
 }
 
-NodeMessage read_node(std::string_view bytes) {
+void read_graph(std::string_view bytes, ModelMessage& model, int depth);
+
+void add_outer_names(std::string_view encoded_branch, int depth,
+                     std::vector<std::string_view>& names) {
+  require(depth < kDeepestBranch, Code::LimitExceeded,
+          "the model's If nodes are nested more than {} deep", kDeepestBranch);
+  ModelMessage branch;
+  read_graph(encoded_branch, branch, depth + 1);
+  std::unordered_set<std::string_view> known{""};
+  const auto use = [&](std::string_view name) {
+    if (known.insert(name).second) append(names, name, limits::kTensors, "inputs to a node");
+  };
+  for (const InitializerMessage& each : branch.initializers) known.insert(each.name);
+  for (const NodeMessage& node : branch.nodes) {
+    for (const std::string_view name : node.inputs) use(name);
+    known.insert(node.outputs.begin(), node.outputs.end());
+  }
+  for (const ValueMessage& output : branch.outputs) use(output.name);
+}
+
+NodeMessage read_node(std::string_view bytes, int depth) {
   NodeMessage node;
   for (Fields field(bytes); field.next();) {
     if (field.is(1)) append(node.inputs, field.bytes(), limits::kTensors, "inputs to a node");
@@ -104,6 +127,11 @@ NodeMessage read_node(std::string_view bytes) {
     if (field.is(4)) node.type = field.bytes();
     if (field.is(5)) append(node.attributes, field.bytes(), kMostAttributes, "attributes a node");
     if (field.is(7)) node.domain = domain_named(field.bytes());
+  }
+  if (node.type == "If") {
+    for (const std::string_view attribute : node.attributes) {
+      add_outer_names(find_text(attribute, 6), depth, node.inputs);
+    }
   }
   return node;
 }
@@ -123,9 +151,11 @@ ValueMessage read_value(std::string_view bytes) {
   return value;
 }
 
-void read_graph(std::string_view bytes, ModelMessage& model) {
+void read_graph(std::string_view bytes, ModelMessage& model, int depth) {
   for (Fields field(bytes); field.next();) {
-    if (field.is(1)) append(model.nodes, read_node(field.bytes()), limits::kOperations, "nodes");
+    if (field.is(1)) {
+      append(model.nodes, read_node(field.bytes(), depth), limits::kOperations, "nodes");
+    }
     if (field.is(5)) {
       const std::string_view tensor = field.bytes();
       append(model.initializers, {find_text(tensor, 8), tensor}, limits::kTensors, "initializers");
@@ -141,7 +171,7 @@ void read_graph(std::string_view bytes, ModelMessage& model) {
 ModelMessage read_model(std::string_view bytes) {
   ModelMessage model;
   for (Fields field(bytes); field.next();) {
-    if (field.is(7)) read_graph(field.bytes(), model);
+    if (field.is(7)) read_graph(field.bytes(), model, 0);
     if (field.is(8)) {
       const std::string_view opset = field.bytes();
       if (domain_named(find_text(opset, 1)).empty()) model.opset = find_integer(opset, 2, 0);
@@ -149,6 +179,12 @@ ModelMessage read_model(std::string_view bytes) {
   }
   require(!model.outputs.empty(), Code::InvalidModel, "the ONNX model has no graph with outputs");
   return model;
+}
+
+ModelMessage read_branch(std::string_view bytes) {
+  ModelMessage branch;
+  read_graph(bytes, branch, 0);
+  return branch;
 }
 
 TensorMessage read_tensor(std::string_view bytes) {
@@ -180,6 +216,7 @@ AttributeMessage read_attribute(std::string_view bytes) {
     if (field.is(3)) attribute.integer = field.integer();
     if (field.is(4)) attribute.text = field.bytes();
     if (field.is(5)) attribute.tensor = field.bytes();
+    if (field.is(6)) attribute.graph = field.bytes();
     if (field.is(7)) field.append_to(attribute.numbers);
     if (field.is(8)) field.append_to(attribute.integers);
     if (field.is(9)) attribute.texts.push_back(field.bytes());
@@ -203,6 +240,10 @@ Message decode(Message (*read)(std::string_view), std::string_view bytes) {
 ModelMessage decode_model(std::string_view bytes) {
   return decode(read_model, bytes);
 }
+ModelMessage decode_branch(std::string_view bytes) {
+  return decode(read_branch, bytes);
+}
+
 TensorMessage decode_tensor(std::string_view bytes) {
   return decode(read_tensor, bytes);
 }

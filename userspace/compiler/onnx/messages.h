@@ -29,6 +29,7 @@ struct AttributeMessage {
   int64_t integer = 0;
   std::string_view text;
   std::string_view tensor;  // still encoded
+  std::string_view graph;   // likewise
   std::vector<float> numbers;
   std::vector<int64_t> integers;
   std::vector<std::string_view> texts;
@@ -38,6 +39,7 @@ struct NodeMessage {
   std::string_view name;
   std::string_view type;
   std::string_view domain;  // empty for the standard one
+  // For an If, also the values that its branches take from outside.
   std::vector<std::string_view> inputs;
   std::vector<std::string_view> outputs;
   std::vector<std::string_view> attributes;  // still encoded
@@ -69,6 +71,7 @@ struct ModelMessage {
 };
 
 ModelMessage decode_model(std::string_view bytes);
+ModelMessage decode_branch(std::string_view bytes);
 TensorMessage decode_tensor(std::string_view bytes);
 AttributeMessage decode_attribute(std::string_view bytes);
 

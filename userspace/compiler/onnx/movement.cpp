@@ -190,6 +190,77 @@ void import_gather_nd(Call& call) {
   call.give(call.builder.add(gather, {call.stored(), call.plain(1)}));
 }
 
+TensorId count_from(Call& call, int64_t first, int64_t count) {
+  Integers values(checked_table_size(count));
+  std::iota(values.begin(), values.end(), first);
+  return add_integers(call.builder, {count}, {kInt32}, values);
+}
+
+// For each of `count` pieces: its own position, or `count` plus that of its last update.
+TensorId last_writers(Call& call, TensorId targets, int64_t count) {
+  GraphBuilder& builder = call.builder;
+  if (builder.tensor(targets).constant) {
+    Integers sources(count);
+    std::iota(sources.begin(), sources.end(), 0);
+    for (const int64_t target : integer_elements(builder.tensor(targets)))
+      sources[target] = count++;
+    return add_integers(builder, {std::ssize(sources)}, {kInt32}, sources);
+  }
+  const int64_t updates = builder.shape(targets).elements();
+  checked_table_size(count * updates);
+  const TensorId own = count_from(call, 0, count);
+  const TensorId hits = call.binary(BinaryKind::Equal, call.along(targets, 0, 2), own);
+  const TensorId writers =
+      call.select(hits, call.along(count_from(call, count, updates), 0, 2), own);
+  return builder.reshape(call.reduce(ReduceKind::Maximum, writers, {0}), {count});
+}
+
+// The data is a list of pieces, each of which one tuple of indices can name.
+void import_scatter_nd(Call& call) {
+  GraphBuilder& builder = call.builder;
+  const Shape shape = call.shape();
+  const Shape tuples = call.shape(1);
+  const int depth = narrow_count(tuples[resolve_axis(-1, tuples.rank())]);
+  require(depth <= shape.rank(), Code::InvalidModel,
+          "the indices name {} axes, but the data has {}", depth, shape.rank());
+  const int64_t count = shape.product(0, depth);
+  const int64_t piece = shape.product(depth, shape.rank());
+  const int64_t updates = tuples.product(0, tuples.rank() - 1);
+  if (shape.elements() == 0 || updates == 0) return call.give(call.plain());
+  const TensorId positions = builder.reshape(count_from(call, 0, count),
+                                             without_axes(shape, axis_range(depth, shape.rank())));
+  const TensorId targets = builder.add(format::GatherNdT{}, {positions, call.plain(1)});
+  const TensorId data = builder.reshape(call.plain(), {count, piece});
+  const TensorId given = builder.reshape(call.plain(2), {updates, piece});
+  const size_t reduction = call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  if (reduction == 0) {
+    const TensorId all = builder.add(format::ConcatenateT{}, {data, given});
+    const TensorId picked =
+        builder.add(format::GatherT{}, {all, last_writers(call, targets, count)});
+    return call.give(builder.reshape(picked, shape));
+  }
+  // A layer of terms for each update, under the data's own.
+  using enum format::ReduceKind;
+  const ReduceKind kind = std::array{Sum, Product, Maximum, Minimum, Sum}[reduction - 1];
+  checked_table_size(checked_multiply(updates, shape.elements()));
+  const TensorId hits =
+      call.binary(BinaryKind::Equal, call.along(targets, 0, 3), call.along(positions, 1, 3));
+  const TensorId neutral =
+      kind == Sum || kind == Product ? call.constant_like(data, kind == Product) : data;
+  const TensorId terms = call.select(hits, builder.reshape(given, {updates, 1, piece}), neutral);
+  const TensorId layers =
+      builder.add(format::ConcatenateT{}, {builder.reshape(data, {1, count, piece}), terms});
+  TensorId result = call.reduce(kind, layers, {0});
+  if (call.attribute("reduction").text == "mean") {
+    const TensorId own = call.constant_like(targets, 1);
+    const TensorId counts =
+        call.binary(BinaryKind::Add, call.reduce(Sum, call.cast(hits, kInt32), {0}), own);
+    result = call.binary(call.input(0).is_float() ? BinaryKind::Divide : BinaryKind::FloorDivide,
+                         result, call.cast(counts, builder.tensor(data).type));
+  }
+  call.give(builder.reshape(result, shape));
+}
+
 bool channel_comes_first(const Call& call) {
   return call.choice("mode", {"DCR", "CRD"}) == 1;
 }
@@ -209,9 +280,8 @@ void import_space_to_depth(Call& call) {
 void import_trilu(Call& call) {
   const int rank = call.shape().rank();
   const auto positions = [&](int axis) {
-    Integers values(checked_table_size(call.shape()[resolve_axis(axis, rank)]));
-    std::iota(values.begin(), values.end(), 0);
-    return call.along(add_integers(call.builder, {std::ssize(values)}, {kInt64}, values), axis, 2);
+    const TensorId values = count_from(call, 0, call.shape()[resolve_axis(axis, rank)]);
+    return call.along(call.cast(values, kInt64), axis, 2);
   };
   const TensorId rows = positions(-2);
   const TensorId diagonal = call.binary(BinaryKind::Subtract, positions(-1), rows);
@@ -232,6 +302,7 @@ constexpr OperatorImporter kOperators[] = {
     {"GatherElements", import_gather_elements},
     {"GatherND", import_gather_nd},
     {"Pad", import_pad},
+    {"ScatterND", import_scatter_nd},
     {"Slice", import_slice},
     {"SpaceToDepth", import_space_to_depth},
     {"Split", import_split},

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+#include <algorithm>
+#include <map>
+#include <sstream>
+
 #include "userspace/compiler/onnx/call.h"
 #include "userspace/compiler/onnx/quantization.h"
 
@@ -17,8 +21,9 @@ TensorId fully_connected(Call& call, int channel_axis, Value bias) {
   const Operands operands(call, channel_axis, call.shape(1)[channel_axis], bias);
   const TensorId weights =
       operands.labelled(call.builder, call.move_axis(operands.weights, channel_axis, 0));
-  return call.builder.add(format::FullyConnectedT{}, {operands.input, weights, operands.bias},
-                          operands.output, kEven);
+  return operands.finished(
+      call, call.builder.add(format::FullyConnectedT{}, {operands.input, weights, operands.bias},
+                             operands.output, kEven));
 }
 
 void import_gemm(Call& call) {
@@ -109,7 +114,136 @@ void import_integer_product(Call& call) {
   call.give(axes.drop_from(builder, sums));
 }
 
+// An operand of Einsum, with a letter for each axis. An ellipsis's axes have digits.
+struct Term {
+  TensorId tensor;
+  std::string letters;
+
+  bool has(char letter) const { return letters.find(letter) != std::string::npos; }
+};
+
+constexpr std::string_view kEllipsisDigits = "76543210";
+
+std::string with_digits(std::string letters, size_t count) {
+  const size_t ellipsis = letters.find("...");
+  if (ellipsis == std::string::npos || count > kEllipsisDigits.size()) return letters;
+  return letters.replace(ellipsis, 3, kEllipsisDigits.substr(kEllipsisDigits.size() - count));
+}
+
+class Einsum {
+ public:
+  explicit Einsum(Call& call) : call_(call), builder_(call.builder) {
+    std::string equation(call.attribute("equation").text);
+    std::erase(equation, ' ');
+    const size_t arrow = equation.find("->");
+    std::istringstream operands(equation.substr(0, arrow) + ',');
+    for (std::string letters; std::getline(operands, letters, ',');) add_term(letters);
+    require(terms_.size() == call.inputs.size(), Code::InvalidModel,
+            "the equation has {} operands for {} inputs", terms_.size(), call.inputs.size());
+    const auto is_digit = [](const auto& entry) { return entry.first <= '9'; };
+    result_ = with_digits(arrow == std::string::npos ? "..." : equation.substr(arrow + 2),
+                          std::ranges::count_if(extents_, is_digit));
+    for (const auto& [letter, uses] : uses_) {
+      if (arrow == std::string::npos && letter > '9' && uses == 1) result_ += letter;
+    }
+    for (const char letter : result_) {
+      require(extents_.contains(letter), Code::InvalidModel, "no operand has the result's '{}'",
+              letter);
+      ++uses_[letter];
+    }
+  }
+
+  TensorId evaluate() {
+    Term product = taken(terms_[0]);
+    for (const Term& term : std::span(terms_).subspan(1)) product = multiplied(product, term);
+    return arranged(product, result_);
+  }
+
+ private:
+  void add_term(const std::string& given) {
+    const TensorId tensor = call_.plain(terms_.size());
+    const Shape shape = builder_.shape(tensor);
+    const std::string letters = with_digits(given, shape.rank() + 3 - given.size());
+    require_rank(builder_.tensor(tensor), "an operand of this equation", letters.size());
+    for (int axis = 0; axis < shape.rank(); ++axis) {
+      int64_t& extent = extents_.try_emplace(letters[axis], 1).first->second;
+      if (extent == 1) extent = shape[axis];
+      ++uses_[letters[axis]];
+    }
+    terms_.push_back({tensor, letters});
+  }
+
+  Shape shape_of_letters(std::string_view letters) const {
+    Shape shape;
+    for (const char letter : letters) shape.push_back(extents_.at(letter));
+    return shape;
+  }
+
+  // Broadcast in full, and with the diagonal of any two axes that share a letter.
+  Term taken(Term term) {
+    for (const char letter : term.letters) --uses_[letter];
+    term.tensor = broadcast(builder_, term.tensor, shape_of_letters(term.letters));
+    for (int axis = std::ssize(term.letters) - 1; axis > 0; --axis) {
+      const int first = term.letters.find(term.letters[axis]);
+      if (first == axis) continue;
+      const int64_t extent = extents_.at(term.letters[axis]);
+      term.tensor = call_.move_axis(term.tensor, axis, first + 1);
+      term.letters.erase(axis, 1);
+      Shape merged = shape_of_letters(term.letters);
+      merged[first] *= extent;
+      Integers diagonal(checked_table_size(extent));
+      for (int64_t index = 0; index < extent; ++index) diagonal[index] = index * (extent + 1);
+      term.tensor = call_.gather(builder_.reshape(term.tensor, merged), first, diagonal);
+    }
+    return term;
+  }
+
+  // With the axes of `letters` in that order, and the others summed.
+  TensorId arranged(const Term& term, const std::string& letters) {
+    std::vector<int32_t> order;
+    for (const char letter : letters) order.push_back(term.letters.find(letter));
+    std::vector<int32_t> summed = axis_range(0, term.letters.size());
+    std::erase_if(summed, [&](int32_t axis) { return std::ranges::count(order, axis) > 0; });
+    order.insert(order.end(), summed.begin(), summed.end());
+    const TensorId sums = call_.reduce(ReduceKind::Sum, term.tensor, summed);
+    return builder_.reshape(builder_.transpose(sums, order), shape_of_letters(letters));
+  }
+
+  Term multiplied(const Term& left, const Term& next) {
+    const Term right = taken(next);
+    std::string batch;
+    std::string rows;
+    std::string depth;
+    std::string columns;
+    for (const char letter : left.letters) {
+      if (right.has(letter)) (uses_[letter] > 0 ? batch : depth) += letter;
+      if (!right.has(letter) && uses_[letter] > 0) rows += letter;
+    }
+    for (const char letter : right.letters) {
+      if (!left.has(letter) && uses_[letter] > 0) columns += letter;
+    }
+    const auto matrices = [&](const Term& term, const std::string& down, const std::string& along) {
+      return builder_.reshape(
+          arranged(term, batch + down + along),
+          {shape_of_letters(batch).elements(), shape_of_letters(down).elements(),
+           shape_of_letters(along).elements()});
+    };
+    const TensorId product = builder_.add(
+        format::MatrixProductT{}, {matrices(left, rows, depth), matrices(right, depth, columns)});
+    const std::string letters = batch + rows + columns;
+    return {builder_.reshape(product, shape_of_letters(letters)), letters};
+  }
+
+  Call& call_;
+  GraphBuilder& builder_;
+  std::vector<Term> terms_;
+  std::string result_;
+  std::map<char, int64_t> extents_;
+  std::map<char, int> uses_;  // by the result and the terms that are still to come
+};
+
 constexpr OperatorImporter kOperators[] = {
+    {"Einsum", [](Call& call) { call.give(Einsum(call).evaluate()); }},
     {"Gemm", import_gemm},
     {"MatMul", import_matrix_product},
     {"MatMulInteger", import_integer_product},

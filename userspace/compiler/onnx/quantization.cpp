@@ -95,6 +95,17 @@ TensorId integer_bias(Call& call, Value bias, float input_scale, const Quantizat
   return add_integers(call.builder, {channels}, {kInt32}, sums);
 }
 
+// The scales of one group's output channels serve every group.
+Quantization scales_by_channel(const Quantization& scales, int64_t channels) {
+  if (scales.axis < 0) return scales;
+  Quantization result{.axis = 0};
+  for (int64_t channel = 0; channel < channels; ++channel) {
+    result.scales.push_back(scales.scale(channel % std::ssize(scales.scales)));
+    result.zero_points.push_back(scales.zero_point(channel % std::ssize(scales.scales)));
+  }
+  return result;
+}
+
 TensorId ones_for(Call& call, const IntegerOperand& operand) {
   const Encoding encoding{call.builder.tensor(operand.tensor).type, Quantization::per_tensor(1, 0)};
   return broadcast(call.builder, add_integers(call.builder, {}, encoding, {1}), operand.ones);
@@ -196,32 +207,46 @@ Operands::Operands(Call& call, int channel_axis, int64_t channels, Value given_b
   const Tensor held = builder.tensor(call.input(1).tensor);
   const Quantization& scales = held.quantization;
   const bool integers = call.is_quantized(0) && call.input(1).is_float() && is_byte(held.type) &&
-                        held.shape.elements() > 0 &&
+                        held.shape.rank() >= 2 && held.shape.elements() > 0 &&
                         (scales.axis < 0 || scales.axis == channel_axis);
-  if (const std::optional<Encoding> target = integers ? call.target() : std::nullopt) {
-    weight_scales = scales;
-    if (scales.axis >= 0) {
-      weight_scales = {.axis = 0};
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        weight_scales.scales.push_back(scales.scale(channel % std::ssize(scales.scales)));
-        weight_scales.zero_points.push_back(scales.zero_point(channel % std::ssize(scales.scales)));
-      }
-    }
+  const auto plain_bias = [&] {
+    return given_bias ? builder.reshape(call.graph.plain(given_bias), {channels}) : kAbsent;
+  };
+  std::optional<Encoding> target;
+  if (integers) {
+    weight_scales = scales_by_channel(scales, channels);
+    target = call.target();
+  }
+  if (target && given_bias) {
     const float input_scale = builder.tensor(call.stored()).quantization.scale();
-    if (given_bias.is_float() && given_bias) {
+    if (given_bias.is_float())
       bias = integer_bias(call, given_bias, input_scale, weight_scales, channels);
-    }
-    if (!given_bias || bias != kAbsent) {
-      input = call.stored();
-      weights = relabel(builder, call.input(1).tensor, {});
-      output = *target;
-      return;
-    }
+    if (bias == kAbsent) target.reset();
+  }
+  // The device has no quick way to plain depthwise sums, and longer sums could overflow.
+  constexpr int64_t kLongestSum = INT32_MAX / (255 * 255);
+  if (target || (integers && held.shape[1 - channel_axis] > 1 &&
+                 held.shape.elements() / held.shape[channel_axis] <= kLongestSum)) {
+    input = call.stored();
+    weights = relabel(builder, call.input(1).tensor, {});
+    output = target.value_or(Encoding{kInt32});
+    if (!target) real_bias = plain_bias();
+    return;
   }
   weight_scales = {};
   input = call.reals(0);
   weights = call.reals(1);
-  if (given_bias) bias = builder.reshape(call.graph.plain(given_bias), {channels});
+  bias = plain_bias();
+}
+
+TensorId Operands::finished(Call& call, TensorId result) const {
+  if (output.type != kInt32) return result;
+  std::vector<float> units = weight_scales.scales;
+  for (float& unit : units) unit *= call.builder.tensor(input).quantization.scale();
+  const Shape shape{std::ssize(units)};
+  const TensorId factors = add_floats(call.builder, shape, std::move(units));
+  result = call.binary(BinaryKind::Multiply, call.cast(result, kFloat32), factors);
+  return real_bias == kAbsent ? result : call.binary(BinaryKind::Add, result, real_bias);
 }
 
 TensorId Operands::labelled(GraphBuilder& builder, TensorId arranged) const {

@@ -30,19 +30,23 @@ std::optional<Encoding> encoding_ahead(Graph& graph, std::string_view name);
 Quantization quantization_as_read(Graph& graph, std::string_view name, DataType type);
 
 // The first two inputs of a convolution or a matrix product, and its bias: integers if the model
-// quantises both and the result, and else float32.
+// quantises both, and else float32.
 struct Operands {
   // `channel_axis` of the weights runs through the output channels, or those of one group.
   Operands(Call& call, int channel_axis, int64_t channels, Value bias);
 
   // For `weights`, once they are rearranged with the output channels first.
   TensorId labelled(GraphBuilder& builder, TensorId arranged) const;
+  // The operator's result from the device's, whose last axis is the output channels.
+  TensorId finished(Call& call, TensorId result) const;
 
   TensorId input = kAbsent;
   TensorId weights = kAbsent;
   TensorId bias = kAbsent;
   Encoding output{kFloat32};
   Quantization weight_scales;
+  // For a result that the model does not quantise: it is added after the sums are scaled.
+  TensorId real_bias = kAbsent;
 };
 
 // One side of ConvInteger or MatMulInteger.

@@ -41,8 +41,10 @@ void import_dynamic_quantize(Call& call) {
   using enum format::BinaryKind;
   const TensorId input = call.reals();
   const auto extreme = [&](ReduceKind kind) {
-    const TensorId all = call.builder.reshape(input, {call.shape().elements()});
-    return call.builder.reshape(call.reduce(kind, all, {0}), {});
+    // The last axis last, which the device can do on a tensor as it holds it.
+    const int rank = call.shape().rank();
+    const TensorId row = call.reduce(kind, input, axis_range(0, rank - 1));
+    return call.builder.reshape(call.reduce(kind, row, axis_range(0, rank)), {});
   };
   const TensorId zero = call.constant(0);
   const TensorId lowest = call.clamp(extreme(ReduceKind::Minimum), {.maximum = 0});
@@ -124,6 +126,25 @@ void import_where(Call& call) {
             call.input(1).type);
 }
 
+// Its weights are transposed, with a scale for each direction or also for each column. They are
+// dequantised here, and the activations stay in float32.
+void import_dynamic_lstm(Call& call) {
+  constexpr size_t kFirstScale = 8;
+  for (const size_t index : {1, 2}) {
+    const auto parameter = [&](size_t offset) {
+      Value value = call.input(kFirstScale + 2 * (index - 1) + offset);
+      const Shape shape = call.builder.shape(value.tensor);
+      const int64_t directions = shape[resolve_axis(0, shape.rank())];
+      value.tensor =
+          call.builder.reshape(value.tensor, {directions, 1, shape.product(1, shape.rank())});
+      return value;
+    };
+    const Value weights = dequantize(call, call.input(index), {parameter(0), parameter(1)});
+    call.inputs[index] = {call.move_axis(call.graph.plain(weights), 1, 2), kFloat32};
+  }
+  importer_of("LSTM").import(call);
+}
+
 constexpr OperatorImporter kOperators[] = {
     {"DequantizeLinear", import_dequantize},
     {"DynamicQuantizeLinear", import_dynamic_quantize},
@@ -131,6 +152,7 @@ constexpr OperatorImporter kOperators[] = {
     {"QLinearMatMul", import_with_two_operands},
     {"QuantizeLinear", import_quantize},
     {"com.microsoft.DequantizeLinear", import_dequantize},
+    {"com.microsoft.DynamicQuantizeLSTM", import_dynamic_lstm},
     {"com.microsoft.QGemm", import_gemm},
     {"com.microsoft.QLinearAdd", import_with_two_operands},
     {"com.microsoft.QLinearAveragePool", import_with_one_operand},

@@ -78,6 +78,12 @@ void import_global_pool(Call& call) {
   call.give(reduce(call, axis_range(2, call.shape().rank())));
 }
 
+void import_running_sums(Call& call) {
+  const int axis = resolve_axis(call.single_integer(1), call.shape().rank());
+  call.give(
+      running_sums(call.builder, call.plain(), axis, call.flag("exclusive"), call.flag("reverse")));
+}
+
 template <bool smallest>
 void import_arg_extreme(Call& call) {
   const int axis = resolve_axis(call.integer("axis", 0), call.shape().rank());
@@ -126,19 +132,17 @@ TensorId epsilon_of(Call& call) {
 
 struct Moments {
   TensorId mean;
-  TensorId centred;
   TensorId inverse_deviation;
 };
 
-TensorId inverse_root_mean_square(Call& call, TensorId input, const Axes& axes) {
-  const TensorId mean_square = call.reduce(ReduceKind::Mean, square(call, input), axes);
-  return call.unary(UnaryKind::Rsqrt, call.binary(Add, mean_square, epsilon_of(call)));
+TensorId inverse_root_mean(Call& call, TensorId squares, const Axes& axes) {
+  const TensorId mean = call.reduce(ReduceKind::Mean, squares, axes);
+  return call.unary(UnaryKind::Rsqrt, call.binary(Add, mean, epsilon_of(call)));
 }
 
 Moments moments_over(Call& call, TensorId input, const Axes& axes) {
   const TensorId mean = call.reduce(ReduceKind::Mean, input, axes);
-  const TensorId centred = call.binary(Subtract, input, mean);
-  return {mean, centred, inverse_root_mean_square(call, centred, axes)};
+  return {mean, inverse_root_mean(call, call.binary(SquaredDifference, input, mean), axes)};
 }
 
 // An operand with a value for each channel. Opset 7 may have one for each position too.
@@ -184,7 +188,8 @@ void import_batch_normalization(Call& call) {
 void import_instance_normalization(Call& call) {
   const Moments moments = moments_over(call, call.reals(), axis_range(2, call.shape().rank()));
   const TensorId factor = call.binary(Multiply, moments.inverse_deviation, per_channel(call, 1));
-  call.give(call.binary(Add, call.binary(Multiply, moments.centred, factor), per_channel(call, 2)));
+  const TensorId centred = call.binary(Subtract, call.reals(), moments.mean);
+  call.give(call.binary(Add, call.binary(Multiply, centred, factor), per_channel(call, 2)));
 }
 
 TensorId standardize_rows(Call& call, TensorId rows, TensorId scale = kAbsent,
@@ -236,7 +241,7 @@ void import_layer_normalization(Call& call) {
 void import_rms_normalization(Call& call) {
   const int rank = call.shape().rank();
   const Axes axes = axis_range(resolve_axis(call.integer("axis", -1), rank), rank);
-  const TensorId factor = inverse_root_mean_square(call, call.reals(), axes);
+  const TensorId factor = inverse_root_mean(call, square(call, call.reals()), axes);
   call.give(call.binary(Multiply, call.binary(Multiply, call.reals(), factor), call.reals(1)));
 }
 
@@ -277,6 +282,7 @@ constexpr OperatorImporter kOperators[] = {
     {"ArgMax", import_arg_extreme<false>},
     {"ArgMin", import_arg_extreme<true>},
     {"BatchNormalization", import_batch_normalization},
+    {"CumSum", import_running_sums},
     {"GlobalAveragePool", import_global_pool<mean_over>},
     {"GlobalMaxPool", import_global_pool<extreme_over<ReduceKind::Maximum>>},
     {"GroupNormalization", import_group_normalization},

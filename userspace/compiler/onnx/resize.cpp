@@ -66,14 +66,15 @@ class Resizer {
     if (changed.empty()) return call_.stored();
     if (mapping_ > Mapping::Asymmetric || antialias_) return by_tables(changed);
 
-    const bool interpolates = kind_ != ResizeKind::Nearest;
-    TensorId tensor = interpolates && call_.input(0).is_float() ? call_.plain() : call_.stored();
+    TensorId tensor = keeps_encoding() ? call_.stored() : call_.plain();
     if (axes_.size() == 4 && changed.front().index >= 2) {
       return call_.move_axis(on_device(call_.move_axis(tensor, 1, 3), axes_[2], axes_[3]), 3, 1);
     }
     if (axes_.size() == 4 && changed.front().index >= 1 && changed.back().index <= 2) {
       return on_device(tensor, axes_[1], axes_[2]);
     }
+    // One axis at a time, which would round a quantised value more than once.
+    if (kind_ != ResizeKind::Nearest && call_.input(0).is_float()) tensor = call_.plain();
     Shape shape = call_.shape();
     for (const Axis& axis : changed) {
       tensor = call_.builder.reshape(tensor, {shape.product(0, axis.index), 1, axis.from,
@@ -85,6 +86,14 @@ class Resizer {
   }
 
  private:
+  // A quantised value can be interpolated as it is if the result will be quantised alike.
+  bool keeps_encoding() {
+    if (kind_ == ResizeKind::Nearest || !call_.input(0).is_float()) return true;
+    const std::optional<Encoding> target = call_.is_quantized(0) ? call_.target() : std::nullopt;
+    const Tensor& held = call_.builder.tensor(call_.input(0).tensor);
+    return target && target->type == held.type && target->quantization == held.quantization;
+  }
+
   bool has_values(size_t index) const {
     return call_.has_input(index) && call_.shape(index).elements() > 0;
   }

@@ -117,7 +117,7 @@ void import_convolution(Call& call) {
   const TensorId weights = operands.labelled(call.builder, to_image(call, operands.weights));
   const TensorId result = call.builder.add(convolution_of(call, sweep_of(call, image, weights)),
                                            {image, weights, operands.bias}, operands.output, kEven);
-  call.give(from_image(call, result));
+  call.give(from_image(call, operands.finished(call, result)));
 }
 
 void import_integer_convolution(Call& call) {
@@ -188,7 +188,7 @@ void import_transposed_convolution(Call& call) {
   const TensorId result = transposed_convolution(
       builder, {sweep.stride, sweep.dilation, {top, left}, {height, width}, groups}, image, weights,
       operands.bias, operands.output, kEven);
-  call.give(from_image(call, result));
+  call.give(from_image(call, operands.finished(call, result)));
 }
 
 // The padding after an axis that lets a last, partial window in, if it starts before that padding.

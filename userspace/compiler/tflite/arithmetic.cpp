@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "firmware/kernels/fixed_point.h"
+#include "userspace/compiler/compositions.h"
 #include "userspace/compiler/tflite/quantized_functions.h"
 
 namespace npu::tflite {
@@ -184,6 +185,13 @@ Results position_of_extreme(const SourceNode& node) {
   return node.builder.reshape(positions, without_axes(shape, {axis}));
 }
 
+Results accumulate(const SourceNode& node) {
+  const auto& options = node.options<schema::RunningSumOptions>();
+  require_type(node.builder.tensor(node.input(0)), "the input", {kFloat32, kInt32, kInt64});
+  const int axis = resolve_axis(node.integer(1, "the axis"), node.shape(0).rank());
+  return running_sums(node.builder, node.input(0), axis, options.exclusive(), options.reverse());
+}
+
 Results top_k(const SourceNode& node) {
   const format::TopKT attributes{.axis = resolve_axis(-1, node.shape(0).rank()),
                                  .count = node.integer(1, "the count")};
@@ -215,6 +223,7 @@ constexpr Converter kConverters[] = {
     {"ARG_MAX", position_of_extreme<false>},
     {"ARG_MIN", position_of_extreme<true>},
     {"CAST", cast},
+    {"CUMSUM", accumulate},
     {"DEQUANTIZE", convert},
     {"DIV", fused_binary<BinaryKind::Divide, schema::DivideOptions>},
     {"EQUAL", binary<BinaryKind::Equal>},

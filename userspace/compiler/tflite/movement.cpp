@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "firmware/ops/region.h"
 #include "userspace/compiler/compositions.h"
 #include "userspace/compiler/constants.h"
 #include "userspace/compiler/tflite/quantized_functions.h"
@@ -331,6 +332,12 @@ Results broadcast_to(const SourceNode& node) {
   return broadcast(node.builder, node.input_as_output(0), Shape(node.integers(1, "the shape")));
 }
 
+Results common_shape(const SourceNode& node) {
+  const Shape shape = broadcast_shapes(Shape(node.integers(0, "the first shape")),
+                                       Shape(node.integers(1, "the second shape")));
+  return add_integers(node.builder, {shape.rank()}, {node.type(0)}, {shape.begin(), shape.end()});
+}
+
 Results fill(const SourceNode& node) {
   return broadcast(node.builder, node.input_as_output(1), Shape(node.integers(0, "the shape")));
 }
@@ -372,6 +379,7 @@ Results identity(const SourceNode& node) {
 
 constexpr Converter kConverters[] = {
     {"BATCH_TO_SPACE_ND", batch_to_space},
+    {"BROADCAST_ARGS", common_shape},
     {"BROADCAST_TO", broadcast_to},
     {"CONCATENATION", concatenate},
     {"DENSIFY", identity},

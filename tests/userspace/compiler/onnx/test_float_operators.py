@@ -4,6 +4,7 @@
 import numpy as np
 import pytest
 from models import Graph
+from onnx import TensorProto
 
 pytestmark = pytest.mark.parametrize("seed", range(12))
 
@@ -108,7 +109,7 @@ def test_convolution(seed, axes):
 def test_transposed_convolution(seed, axes):
     graph = Graph(seed)
     groups, window = graph.pick(1, 1, 3), graph.integers(axes, 1, 5)
-    inputs, outputs, strides = graph.pick(1, 4), graph.pick(1, 5), graph.integers(axes, 1, 3)
+    inputs, outputs, strides = graph.pick(1, 4), graph.pick(1, 5, 32), graph.integers(axes, 1, 3)
     x = graph.input(graph.integer(1, 2), groups * inputs, *graph.integers(axes, 5, 8))
     weights = graph.array([groups * inputs, outputs, *window])
     result = graph.ConvTranspose(
@@ -179,6 +180,60 @@ def test_movement(seed):
         graph.Flatten(x, axis=axis),
     ]
     graph.check(outputs)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_running_sums(seed, dtype):
+    graph = Graph(seed)
+    shape = [*random_shape(graph), 37]
+    x, axis = graph.input(*shape, dtype=dtype), graph.pick(-1, graph.integer(0, len(shape) - 1))
+    graph.check(graph.CumSum(x, axis, exclusive=seed % 2, reverse=seed // 2 % 2))
+
+
+def test_einsum(seed):
+    graph = Graph(seed)
+    extents = dict(zip("bhijkd", graph.integers(6, 1, 7), strict=True))
+    equations = ["bhid,bhjd->bhij", "bid,dj", "ij,jk,kd->di", "bii->ib", "bhi,j->hj", "bd,bd->"]
+    outputs = [
+        graph.Einsum(graph.input(2, 1, 3, 4), graph.input(1, 5, 4, 6), equation="...ij,...jk")
+    ]
+    for equation in equations:
+        terms = equation.split("->")[0].split(",")
+        operands = [graph.input(*[extents[letter] for letter in term]) for term in terms]
+        outputs.append(graph.Einsum(*operands, equation=equation))
+    graph.check(outputs)
+
+
+@pytest.mark.parametrize("reduction", ["none", "add", "mul", "max", "min"])
+def test_scatter(seed, reduction):
+    graph = Graph(seed)
+    shape = random_shape(graph)
+    depth = graph.integer(1, len(shape))
+    tuples = graph.random.permutation(list(np.ndindex(*shape[:depth])))[: graph.integer(1, 9)]
+    tuples = tuples - shape[:depth] if seed % 3 == 0 else tuples
+    updates = graph.input(len(tuples), *shape[depth:])
+    indices = graph.feed(tuples) if seed % 2 else tuples
+    graph.check(graph.ScatterND(graph.input(*shape), indices, updates, reduction=reduction))
+
+
+def test_runs_of_elementwise_operators(seed):
+    """The device does such a run a piece at a time, in the layout that the pool leaves."""
+    graph = Graph(seed)
+    shape = [graph.integer(1, 2), graph.pick(1, 3, 16, 21), *graph.integers(2, 5, 30)]
+    start = graph.input(*shape)
+    x = start = graph.MaxPool(start, kernel_shape=[1, 1]) if seed % 3 else start
+    for _ in range(12):
+        other = graph.pick(graph.array, lambda extents: graph.input(*extents))
+        other = graph.pick(start, other(broadcastable(graph, shape)))
+        choices = [getattr(graph, name)(x, other) for name in ("Add", "Mul", "Max")]
+        choices += [
+            graph.Sub(other, x),
+            graph.Tanh(x),
+            graph.Where(graph.Less(x, 0.0), other, start),
+        ]
+        words = graph.Mul(graph.Cast(start, to=TensorProto.INT32), np.int32(3))
+        x = graph.pick(*choices, graph.Add(graph.Cast(words, to=TensorProto.FLOAT), x))
+    graph.check(x)
 
 
 def test_depth_and_space(seed):

@@ -1,6 +1,8 @@
 # SPDX-License-Identifier: MIT
 """What a model file may hold besides its operators, and what is said of one that cannot run."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -77,6 +79,51 @@ def test_nodes_may_be_out_of_order_or_unused_but_not_circular():
     assert "depends on its own result" in refusal(model)
 
 
+def branching_model(condition_of, last_operator):
+    """The branches use the same names, and one holds another If."""
+
+    def branch(*nodes):
+        return helper.make_graph(
+            nodes, "branch", [], [onnx.ValueInfoProto(name=nodes[-1].output[0])]
+        )
+
+    graph = Graph()
+    x = graph.Neg(graph.input(3, 1))
+    condition = condition_of(graph, x)
+    inner = helper.make_node(
+        "If",
+        [condition],
+        ["chosen"],
+        then_branch=branch(helper.make_node("Abs", ["half"], ["inner"])),
+        else_branch=branch(helper.make_node("Exp", [x], ["inner"])),
+    )
+    result = graph.If(
+        condition,
+        then_branch=branch(helper.make_node("Tanh", [x], ["half"]), inner),
+        else_branch=branch(helper.make_node(last_operator, [x], ["half"])),
+    )
+    return graph, graph.model(graph.Relu(result))
+
+
+@pytest.mark.parametrize("extent", [1, 2])
+def test_branch_on_a_shape_is_taken_at_import(extent):
+    graph, model = branching_model(
+        lambda graph, x: graph.Equal(graph.Gather(graph.Shape(x), [1]), [extent]), "Squeeze"
+    )
+    compare(model.SerializeToString(), graph.feeds)
+
+
+@pytest.mark.parametrize("truth", [False, True])
+def test_branches_on_data_must_agree_in_shape(truth):
+    graph, model = branching_model(lambda graph, _: graph.feed(truth), "Sigmoid")
+    compare(model.SerializeToString(), graph.feeds)
+    for operator, reason in [
+        ("Squeeze", "shape depends on the data"),
+        ("Det", "'else_branch', Det"),
+    ]:
+        assert reason in refusal(branching_model(lambda graph, _: graph.feed(truth), operator)[1])
+
+
 @pytest.mark.parametrize("opset", [6, 1000])
 def test_opset_out_of_range_is_refused(opset):
     graph = Graph(opset=opset)
@@ -105,6 +152,15 @@ def test_small_file_cannot_make_tables_without_end():
     graph = Graph()
     ranges = [graph.Range(start, 1 << 22, 1) for start in range(200)]
     assert "the limit is" in refusal(graph.model(ranges))
+
+
+def test_relabelled_constant_does_not_raise_the_limit_on_folding():
+    graph = Graph()
+    stored = graph.Expand(np.int8(1), [1 << 20])
+    views = [graph.DequantizeLinear(stored, float(scale)) for scale in range(1, 41)]
+    huge = graph.ConstantOfShape([1 << 27])
+    message = refusal(graph.model([*views, huge]))
+    assert int(re.search(r"the model's (\d+) bytes of weights", message)[1]) < 1000
 
 
 class TestExternalData:

@@ -30,10 +30,16 @@ ALLOWED_REFUSALS = {
 BEYOND_FLOAT32 = r"test_logsoftmax_small_log_probability_float32_axis_-?\d_expanded(_ver18)?"
 
 
+def operators_of(graph):
+    for node in graph.node:
+        yield node.op_type
+        for attribute in node.attribute:
+            yield from operators_of(attribute.g)
+
+
 def is_claimed(case):
     versions = [opset.version for opset in case.model.opset_import if opset.domain == ""]
-    nodes = case.model.graph.node
-    return min(versions, default=0) >= 7 and all(node.op_type in CLAIMED for node in nodes)
+    return min(versions, default=0) >= 7 and CLAIMED.issuperset(operators_of(case.model.graph))
 
 
 with warnings.catch_warnings():

@@ -110,6 +110,23 @@ def test_operators_between_quantize_and_dequantize(seed, dtype):
 
 
 @each_type
+def test_layers_whose_results_are_not_quantised(seed, dtype):
+    graph = Graph(seed)
+    x = graph.DequantizeLinear(*operand(graph, dtype, 2, 6, 8, 9))
+
+    def kernel(shape, axis):
+        return graph.DequantizeLinear(*weights(graph, shape, shape[axis]), axis=axis)
+
+    results = [
+        graph.Relu(graph.Conv(x, kernel([20, 3, 3, 3], 0), graph.array(20), group=2, pads=[1] * 4)),
+        graph.Conv(x, kernel([6, 1, 3, 3], 0), group=6),
+        graph.ConvTranspose(x, kernel([6, 16, 3, 3], 1), graph.array(32), strides=[2, 2], group=2),
+        graph.MatMul(x, kernel([9, 7], 1)),
+    ]
+    graph.check(results)
+
+
+@each_type
 def test_split_and_shuffle_between_scales(seed, dtype):
     graph = Graph(seed)
     halves = [graph.input(1, 10, 4, 5, dtype=dtype) for _ in range(2)]
@@ -142,3 +159,20 @@ def test_dynamic_quantisation(seed):
         ),
     ]
     graph.check([x, scale, zero_point, *outputs])
+
+
+def test_dynamically_quantised_lstm(seed):
+    graph = Graph(seed)
+    count, units = graph.integer(1, 2), graph.integer(3, 20)
+    each = graph.pick([count], [count, 4 * units])
+    matrices = [graph.array([count, depth, 4 * units], np.int8) for depth in (9, units)]
+    scalings = [np.float32(graph.random.uniform(0.001, 0.003, each)), np.zeros(each, np.int8)]
+    results = graph.DynamicQuantizeLSTM(
+        *[graph.input(5, 2, 9), *matrices, graph.array([count, 8 * units]), *[None] * 4],
+        *scalings * 2,
+        hidden_size=units,
+        direction=["forward", "bidirectional"][count - 1],
+        outputs=3,
+    )
+    # The corpus's tolerance for int8 weights: the reference also rounds the activations.
+    graph.check(results, tolerance=0.02)

@@ -30,8 +30,10 @@ activations. Integer results equal those of TensorFlow Lite 2.19.1's reference k
   most. float16 is computed in float32.
 - Convolutions and pools have one or two spatial axes. Training mode is refused.
 - An operand that decides a shape must be a constant, or be computed from constants and shapes.
+- An `If` on such a constant keeps one branch. Any other runs both, which must agree in shape.
 - 8-bit QDQ and QOperator models with constant scales run on the integer kernels, and round to
   even. A result can be a step from ONNX Runtime's where that computes in float32.
+  `DynamicQuantizeLSTM` keeps its activations in float32.
 - Images are kept with their channels last, so `--select` and `--dump` know such an intermediate
   tensor as `NAME.rearranged`.
 - External data must lie below the model's folder, links included.

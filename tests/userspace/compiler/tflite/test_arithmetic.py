@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 import numpy as np
-from graphs import BYTES, NUMBERS, QUANTIZED, Graph, Value, every, graphs
+from graphs import BYTES, NUMBERS, QUANTIZED, RESOLVERS, Graph, Value, every, graphs
 
 WIDE = ["int32", "int64"]
 BINARY_TYPES = {
@@ -195,6 +195,24 @@ def test_position_of_extreme(name, dtype):
         axis = graph.integers([graph.between(-len(shape), len(shape) - 1)], graph.pick(*WIDE))
         code = 2 if output == "int32" else 4
         graph.add(f"ARG_{name[3:].upper()}", [source, axis], output, name, outputType=code)
+        graph.check()
+
+
+@every("dtype", ["float32", *WIDE])
+def test_running_sums(dtype):
+    for graph in graphs(8):
+        source = graph.input(dtype, graph.shape())
+        axis = graph.integers(graph.between(-len(source.shape), len(source.shape) - 1))
+        options = dict(exclusive=graph.coin(), reverse=graph.coin())
+        graph.resolver = RESOLVERS.BUILTIN_WITHOUT_DEFAULT_DELEGATES  # the reference lacks it
+        graph.add("CUMSUM", [source, axis], dtype, "Cumsum", **options)
+        graph.check()
+
+
+def test_common_shape_of_two_operands():
+    for graph in graphs(8):
+        shapes = [graph.integers(shape) for shape in operand_shapes(graph)]
+        graph.add("BROADCAST_ARGS", shapes, "int32")
         graph.check()
 
 

@@ -104,7 +104,7 @@ def test_a_small_file_cannot_ask_for_many_large_tables():
 def test_each_offending_node_gets_a_line_and_the_interface_stays_readable():
     graph = Graph()
     value = graph.port("float32", (2, 3))
-    value = graph.add("CUMSUM", [value, graph.integers(0)], value, shape=(2, 3))
+    value = graph.add("SEGMENT_SUM", [value, graph.integers(0)], value, shape=(2, 3))
     value = graph.add("RELU", [value], value, shape=(2, 3))
     value = graph.add("evil\x1b[2J\nop", [value], value, shape=(2, 3))
     value = graph.add("TANH", [value], value, shape=(2, 3))
@@ -114,7 +114,7 @@ def test_each_offending_node_gets_a_line_and_the_interface_stays_readable():
     summary, *lines = model.info.refusal.decode().splitlines()
     assert "3 of the model's nodes" in summary
     assert [line.split(" (")[0] for line in lines] == ["node 0 't2'", "node 2 't4'", "node 4 't7'"]
-    assert "(CUMSUM)" in lines[0]
+    assert "(SEGMENT_SUM)" in lines[0]
     assert "custom operator" in lines[1] and "evil" in lines[1] and "\x1b" not in lines[1]
     assert "the new shape must be constant" in lines[2]
     assert [libnpu.shape_of(port) for port in model.inputs] == [(2, 3), (2,)]
