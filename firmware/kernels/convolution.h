@@ -27,16 +27,6 @@ struct Panel {
   int64_t headers = 0;
 };
 
-// What an int16 layer has for each output channel in place of BlockScales.
-struct WordScale {
-  int64_t bias = 0;
-  Multiplier multiplier;
-  float even = 0;
-};
-static_assert(sizeof(WordScale) == block_scales_bytes(1));
-
-enum class WordRounding : uint8_t { Twice, Wide, Even };
-
 struct ConvolutionShape {
   // Of the output, which is blocked.
   int64_t height = 0;
@@ -50,9 +40,8 @@ struct ConvolutionShape {
   int64_t excess = -1;
 
   ByteOutput bytes;
-  WordRounding word_rounding = WordRounding::Twice;
-  int32_t word_zero_point = 0;
-  // Bounds on a float or an int16 result.
+  WordOutput words;
+  // Bounds on a float result.
   float minimum = 0;
   float maximum = 0;
 };
@@ -67,20 +56,8 @@ struct ConvolutionWork {
   const Panel* last_panel;
   int64_t first_pixel;
   int64_t last_pixel;
-};
-
-// Copies an image into one with its padding written out. Sizes are in bytes.
-struct PaddingShape {
-  int64_t input_rows = 0;
-  int64_t input_pitch = 0;
-  int64_t rows_before = 0;
-  int64_t output_rows = 0;
-  int64_t output_pitch = 0;  // at least a vector more than `width`
-  int64_t before = 0;
-  int64_t copied = 0;
-  int64_t width = 0;
-  uint32_t fill = 0;
-  uint8_t flip = 0;  // exclusive-ored into each copied byte
+  // What is added to the results before their clamp. It lies as they do.
+  const std::byte* addend = nullptr;
 };
 
 struct ConvolutionKernels {
@@ -92,9 +69,7 @@ struct ConvolutionKernels {
   Convolve byte_sums;  // to int32
   Convolve words;
   Convolve floats;
-  // Rows count on through all images of all planes.
-  void (*pad)(const PaddingShape&, const std::byte* input, std::byte* output, int64_t first_row,
-              int64_t last_row);
+  Convolve floats_with_addend;
 };
 
 }  // namespace npu

@@ -29,6 +29,19 @@ struct DepthwiseStrip {
   }
 };
 
+inline constexpr int kStripPixels = 4;
+
+// Calls visit.operator()<strip>() for a window that has one.
+template <class Visit>
+[[gnu::always_inline]] inline void with_strip(const Sweep& sweep, const Visit& visit) {
+  if (sweep.taps == 3) {
+    if (sweep.stride == 1) return visit.template operator()<DepthwiseStrip{3, 1}>();
+    return visit.template operator()<DepthwiseStrip{3, 2}>();
+  }
+  if (sweep.stride == 1) return visit.template operator()<DepthwiseStrip{5, 1}>();
+  visit.template operator()<DepthwiseStrip{5, 2}>();
+}
+
 struct DepthwiseShape {
   Window window;
   // Each block's packed memory holds a BlockHeader, or for floats just its biases, then the
@@ -37,6 +50,7 @@ struct DepthwiseShape {
   int parts = 1;  // 2 where a weight takes the sum of two signed bytes
   uint8_t input_zero_point = 0;
   ByteOutput bytes;
+  WordOutput words;
   float minimum = 0;
   float maximum = 0;
 };
@@ -54,11 +68,18 @@ struct DepthwiseWork {
   int64_t last_row;
 };
 
-struct DepthwiseKernels {
-  // For square windows of 3 or 5, equal strides of 1 or 2, and no dilation.
-  void (*bytes)(const DepthwiseShape&, const DepthwiseWork&);
-  // For any window. Weights are vectors [row][column].
-  void (*floats)(const DepthwiseShape&, const DepthwiseWork&);
+using DepthwiseKernel = void (*)(const DepthwiseShape&, const DepthwiseWork&);
+
+// For square windows of 3 or 5, equal strides of 1 or 2, and no dilation.
+struct DepthwiseStripKernels {
+  DepthwiseKernel bytes;
+};
+
+// For any window. Weights are vectors [row][column].
+struct DepthwiseLaneKernels {
+  DepthwiseKernel bytes;
+  DepthwiseKernel words;  // whose zero point is 0
+  DepthwiseKernel floats;
 };
 
 // A strip reads this far past either side of a row, which the guard bytes must cover.

@@ -34,12 +34,16 @@ Multiplier quantize_multiplier(double real);
   return rounding_shift(multiply_q31(value, multiplier.value), -multiplier.shift);
 }
 
-// For the 64-bit sums of int16 layers: cuts the multiplier to 16 bits, and rounds once.
+// The 64-bit sums of int16 layers take a multiplier cut to 16 bits, and are rounded once:
+// (sum * value) / 2^shift, with ties rounded up.
+[[gnu::always_inline]] constexpr Multiplier for_wide_sums(Multiplier multiplier) {
+  return {multiplier.value < 0x7fff0000 ? (multiplier.value + 0x8000) >> 16 : 0x7fff,
+          multiplier.shift < 14 ? 15 - multiplier.shift : 1};
+}
+
 [[gnu::always_inline]] constexpr int64_t rescale_wide(int64_t value, Multiplier multiplier) {
-  const int32_t reduced =
-      multiplier.value < 0x7fff0000 ? (multiplier.value + 0x8000) >> 16 : 0x7fff;
-  const int shift = multiplier.shift < 14 ? 15 - multiplier.shift : 1;
-  const uint64_t product = static_cast<uint64_t>(value) * static_cast<uint64_t>(reduced);
+  const auto [factor, shift] = for_wide_sums(multiplier);
+  const uint64_t product = static_cast<uint64_t>(value) * static_cast<uint64_t>(factor);
   return static_cast<int64_t>(product + (uint64_t{1} << (shift - 1))) >> shift;
 }
 

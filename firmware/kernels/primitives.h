@@ -41,8 +41,13 @@ struct Spilled {
 
 // Adds to each lane the two products of its int16 halves.
 NPU_INLINE_IF_NATIVE Int32s dot2(Int32s sum, Int32s left, Int32s right) {
+  // With the intrinsics for dot products, GCC 12 copies each sum to another register and back.
 #if defined(__AVX512VNNI__)
-  return {_mm512_dpwssd_epi32(sum.raw, left.raw, right.raw)};
+  asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+  return sum;
+#elif defined(__AVXVNNI__)
+  asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "xm"(right.raw));
+  return sum;
 #elif defined(__AVX2__)
   return sum + Int32s{_mm256_madd_epi16(left.raw, right.raw)};
 #else
@@ -58,7 +63,6 @@ NPU_INLINE_IF_NATIVE Int32s dot2(Int32s sum, Int32s left, Int32s right) {
 
 // Adds to each lane the four products of its unsigned `values` and signed `weights` bytes.
 NPU_INLINE_IF_NATIVE Int32s dot4(Int32s sum, Int32s values, Int32s weights) {
-  // As an intrinsic, GCC 12 copies each sum to another register and back.
 #if defined(__AVX512VNNI__)
   asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(values.raw), "v"(weights.raw));
   return sum;

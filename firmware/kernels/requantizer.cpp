@@ -9,7 +9,7 @@ namespace npu {
 void set_scale(void* scales, int lanes, int lane, Multiplier multiplier) {
   auto* wide = static_cast<int64_t*>(scales);
   auto* shifts = reinterpret_cast<int32_t*>(wide + 2 * lanes);
-  const int position = lane % 2 * (lanes / 2) + lane / 2;
+  const int position = even_lanes_first(lanes, lane);
   wide[position] = multiplier.value;
   if (is_reducing(multiplier)) {
     const int shift = multiplier.value == 0 ? 1 : -multiplier.shift;

@@ -70,12 +70,43 @@ constexpr bool is_splittable(Multiplier multiplier) {
   return multiplier.value == 0 || (multiplier.shift < 0 && multiplier.shift >= -14);
 }
 
+// The position of a lane in an array of 64-bit values.
+[[gnu::always_inline]] constexpr int even_lanes_first(int lanes, int lane) {
+  return lane % 2 * (lanes / 2) + lane / 2;
+}
+
+enum class WordRounding : uint8_t { Twice, Wide, Even };
+
+// What all channels of an int16 output share.
+struct WordOutput {
+  WordRounding rounding = WordRounding::Twice;
+  int32_t zero_point = 0;
+  int16_t minimum = 0;
+  int16_t maximum = 0;
+};
+
+// What an int16 layer has in place of BlockScales. `factor` and `shift` are a Multiplier's for
+// Twice, and the first holds a float's bits for Even. For Wide, the shift stops one bit short.
+template <int kLanes>
+struct WordScales {
+  int64_t bias[kLanes];
+  int64_t factor[kLanes];
+  int64_t shift[kLanes];
+};
+static_assert(sizeof(WordScales<1>) == sizeof(BlockScales<1>));
+
+// So many pairs of products of an int16 and a weight cannot overflow a 32-bit sum.
+inline constexpr int64_t kSafeWordQuads = 128;
+
 // What a layer holds for each block of output channels, ahead of its weights.
 template <int kLanes>
 struct BlockHeader {
   int32_t biases[kLanes];  // or floats
   alignas(4 * kLanes) Scaling scaling;
-  alignas(4 * kLanes) BlockScales<kLanes> scales;
+  union alignas(4 * kLanes) {
+    BlockScales<kLanes> scales;
+    WordScales<kLanes> word_scales;
+  };
 };
 
 // Positions in a BlockHeader<lanes>, in vectors.

@@ -72,10 +72,11 @@ std::vector<Shape> check_convolution(const Node& node) {
 }
 
 void lower_convolution(const Node& node, Plan& plan) {
-  const Layer layer(node, window_of(node), node.attributes<format::ConvolutionT>().groups);
+  Layer layer(node, window_of(node), node.attributes<format::ConvolutionT>().groups);
   if (suits_depthwise(layer)) {
     lower_depthwise(layer, plan);
   } else {
+    layer.absorb_addition(node.program, plan);
     lower_direct(layer, plan);
   }
 }
@@ -93,7 +94,9 @@ std::vector<Shape> check_fully_connected(const Node& node) {
 void lower_fully_connected(const Node& node, Plan& plan) {
   const Shape& shape = node.input(0).shape;
   const int64_t rows = shape.product(0, shape.rank() - 1);
-  lower_direct(Layer(node, {.columns = {rows, rows}}, 1), plan);
+  Layer layer(node, {.columns = {rows, rows}}, 1);
+  layer.absorb_addition(node.program, plan);
+  lower_direct(layer, plan);
 }
 
 int64_t macs(const Node& node) {

@@ -18,6 +18,37 @@ DepthwiseStrip strip_of(const Layer& layer) {
           static_cast<int>(layer.window.columns.stride)};
 }
 
+bool suits_strips(const Layer& layer) {
+  const Sweep& rows = layer.window.rows;
+  const Sweep& columns = layer.window.columns;
+  return layer.output_type.bits == 8 && layer.weight_parts() <= 2 &&
+         (rows.taps == 3 || rows.taps == 5) && rows.taps == columns.taps && rows.stride <= 2 &&
+         rows.stride == columns.stride && rows.dilation == 1 && columns.dilation == 1 &&
+         columns.before <= kDepthwisePadding &&
+         columns.reach() <= columns.before + columns.input + kDepthwisePadding;
+}
+
+DepthwiseKernel kernel_for(const Layer& layer, Isa isa) {
+  if (suits_strips(layer)) return kernels_for<DepthwiseStripKernels>(isa).bytes;
+  const auto& kernels = kernels_for<DepthwiseLaneKernels>(isa);
+  if (layer.is_float()) return kernels.floats;
+  return layer.input_type == kInt16 ? kernels.words : kernels.bytes;
+}
+
+void pack_integers(const Layer& layer, Elements elements, int lanes, int64_t channel,
+                   std::byte* block) {
+  auto* packed = reinterpret_cast<int32_t*>(block) + channel % lanes;
+  const int64_t bias = layer.integer_bias(elements, channel);
+  if (layer.input_type == kInt16) {
+    layer.store_word_scale(block, lanes, channel, bias);
+  } else {
+    packed[0] = static_cast<int32_t>(bias);
+  }
+  for (int64_t tap = 0; tap < layer.window.taps(); ++tap) {
+    packed[(kHeaderVectors + tap) * lanes] = layer.weight(elements, channel, tap) & 0xffff;
+  }
+}
+
 void pack_floats(const Layer& layer, Elements elements, int lanes, int64_t channel,
                  std::byte* block) {
   auto* packed = reinterpret_cast<float*>(block) + channel % lanes;
@@ -27,7 +58,7 @@ void pack_floats(const Layer& layer, Elements elements, int lanes, int64_t chann
   for (int64_t tap = 0; tap < taps; ++tap) packed[(1 + tap) * lanes] = weights[tap];
 }
 
-void pack_bytes(const Layer& layer, int parts, Elements elements, int lanes, int64_t channel,
+void pack_strip(const Layer& layer, int parts, Elements elements, int lanes, int64_t channel,
                 std::byte* block) {
   const DepthwiseStrip strip = strip_of(layer);
   const int64_t lane = channel % lanes;
@@ -54,16 +85,19 @@ Place pack(const Layer& layer, const DepthwiseShape& shape, Plan& plan) {
   const Isa isa = plan.isa();
   const int lanes = plan.block();
   const int64_t blocks = divide_up(layer.channels, lanes);
+  const bool strips = suits_strips(layer);
   return plan.prepared(blocks * shape.block_bytes, layer.parameters, blocks,
                        [=](Elements elements, std::byte* packed, int64_t block) {
                          packed += block * shape.block_bytes;
-                         if (!layer.is_float()) layer.store_scales(packed, isa, block);
+                         if (layer.output_type.bits == 8) layer.store_scales(packed, isa, block);
                          const int64_t last = std::min((block + 1) * lanes, layer.channels);
                          for (int64_t channel = block * lanes; channel < last; ++channel) {
                            if (layer.is_float()) {
                              pack_floats(layer, elements, lanes, channel, packed);
+                           } else if (strips) {
+                             pack_strip(layer, shape.parts, elements, lanes, channel, packed);
                            } else {
-                             pack_bytes(layer, shape.parts, elements, lanes, channel, packed);
+                             pack_integers(layer, elements, lanes, channel, packed);
                            }
                          }
                        });
@@ -76,8 +110,10 @@ DepthwiseShape shape_of(const Layer& layer, int lanes) {
                        .maximum = layer.maximum};
   if (layer.is_float()) return shape;
   shape.parts = layer.weight_parts();
-  shape.block_bytes =
-      (kHeaderVectors + strip_of(layer).weight_vector(shape.parts, 0, 0, 0)) * 4 * lanes;
+  const int64_t weights = suits_strips(layer) ? strip_of(layer).weight_vector(shape.parts, 0, 0, 0)
+                                              : layer.window.taps();
+  shape.block_bytes = (kHeaderVectors + weights) * 4 * lanes;
+  shape.words = layer.words;
   shape.input_zero_point = static_cast<uint8_t>(layer.input_zero_point);
   shape.bytes = layer.bytes;
   return shape;
@@ -87,21 +123,14 @@ DepthwiseShape shape_of(const Layer& layer, int lanes) {
 
 bool suits_depthwise(const Layer& layer) {
   if (layer.groups != layer.channels || layer.outputs != layer.channels) return false;
-  if (layer.is_float()) return true;
-  const Sweep& rows = layer.window.rows;
-  const Sweep& columns = layer.window.columns;
-  return layer.output_type.bits == 8 && layer.weight_parts() <= 2 &&
-         (rows.taps == 3 || rows.taps == 5) && rows.taps == columns.taps && rows.stride <= 2 &&
-         rows.stride == columns.stride && rows.dilation == 1 && columns.dilation == 1 &&
-         columns.before <= kDepthwisePadding &&
-         columns.reach() <= columns.before + columns.input + kDepthwisePadding;
+  if (layer.output_type != kInt16) return layer.output_type != kInt32;
+  return layer.input_zero_point == 0 && layer.window.taps() <= 2 * kSafeWordQuads;
 }
 
 void lower_depthwise(const Layer& layer, Plan& plan) {
   const DepthwiseShape shape = shape_of(layer, plan.block());
   const Window& window = layer.window;
-  const auto& kernels = kernels_for<DepthwiseKernels>(plan.isa());
-  const auto kernel = layer.is_float() ? kernels.floats : kernels.bytes;
+  const DepthwiseKernel kernel = kernel_for(layer, plan.isa());
 
   const int64_t pixel_bytes = plan.block() * layer.input_type.bytes();
   const int64_t row_bytes = window.columns.input * pixel_bytes;

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "base/arithmetic.h"
+#include "firmware/kernels/padding.h"
 #include "firmware/ops/convolution/packing.h"
 #include "firmware/ops/fixed_point.h"
 #include "firmware/program/plan.h"
@@ -44,7 +45,7 @@ Input add_padding_step(const Layer& layer, const Input& source, uint8_t flip, Pl
   const int64_t units =
       divide_up(layer.channels, plane_channels) * layer.window.batch * rows.reach();
   const Place padded = plan.temporary(units * shape.output_pitch);
-  const auto kernel = kernels_for<ConvolutionKernels>(plan.isa()).pad;
+  const auto kernel = kernels_for<PaddingKernels>(plan.isa()).pad;
   plan.add_step({.units = units,
                  .nanoseconds = 0.015 * static_cast<double>(units * shape.output_pitch),
                  .run = [=, input = source.place](const Frame& frame, int64_t first, int64_t last) {
@@ -78,22 +79,18 @@ ConvolutionShape shape_of(const Layer& layer, const InputGeometry& input) {
                          .row_step = window.rows.stride * input.row,
                          .image_step = input.image,
                          .bytes = layer.bytes,
-                         .word_zero_point = layer.output_zero_point,
+                         .words = layer.words,
                          .minimum = layer.minimum,
                          .maximum = layer.maximum};
   if (shape.row_step == shape.width * shape.pixel_step &&
       shape.image_step == shape.height * shape.row_step) {
     shape.width = window.output_pixels();  // all one row, which is quicker to walk
   }
-  if (layer.rounding == format::Rounding::Even) {
-    shape.word_rounding = WordRounding::Even;
-  } else if (layer.bias_type == kInt64) {
-    shape.word_rounding = WordRounding::Wide;
-  }
   return shape;
 }
 
 ConvolutionKernels::Convolve kernel_for(const Layer& layer, const ConvolutionKernels& kernels) {
+  if (layer.addend != kAbsent) return kernels.floats_with_addend;
   if (layer.output_type == kFloat32) return kernels.floats;
   if (layer.output_type == kInt16) return kernels.words;
   return layer.output_type == kInt32 ? kernels.byte_sums : kernels.bytes;
@@ -124,6 +121,8 @@ void lower_direct(const Layer& layer, Plan& plan) {
                     [packing](Elements elements, std::byte* memory, int64_t panel) {
                       packing->fill(elements, memory, panel);
                     });
+  const Place addend =
+      layer.addend == kAbsent ? Place{} : plan.read(layer.addend, Storage::Blocked);
   const Place output = plan.write(layer.output, Storage::Blocked);
 
   // A unit is one tile of one chunk of panels.
@@ -132,21 +131,21 @@ void lower_direct(const Layer& layer, Plan& plan) {
   const int64_t pixel_bytes = plan.block() * layer.output_type.bytes();
   const int64_t tiles = divide_up(pixels, tile);
   const int64_t chunk = divide_up(panel_count, divide_up(packing->bytes(), kChunkBytes));
-  plan.add_step(
-      {.units = divide_up(panel_count, chunk) * tiles,
-       .nanoseconds = estimate_nanoseconds(layer, *packing, plan.isa()),
-       .run = [=, source = input.place, panels = packing->panels(),
-               kernel = kernel_for(layer, kernels)](const Frame& frame, int64_t first,
-                                                    int64_t last) {
-         for_each_line(first, last, tiles, [&](int64_t line, int64_t start, int64_t end) {
-           const Panel* panel = &panels[line * chunk];
-           kernel(shape,
-                  {frame.at(source), frame.at(packed),
-                   frame.at(output + (panel->first_block * pixels + start * tile) * pixel_bytes),
-                   pixels * pixel_bytes, panel, panel + std::min(chunk, panel_count - line * chunk),
-                   start * tile, std::min(end * tile, pixels)});
-         });
-       }});
+  plan.add_step({.units = divide_up(panel_count, chunk) * tiles,
+                 .nanoseconds = estimate_nanoseconds(layer, *packing, plan.isa()),
+                 .run = [=, source = input.place, panels = packing->panels(),
+                         kernel = kernel_for(layer, kernels)](const Frame& frame, int64_t first,
+                                                              int64_t last) {
+                   for_each_line(first, last, tiles, [&](int64_t line, int64_t start, int64_t end) {
+                     const Panel* panel = &panels[line * chunk];
+                     const int64_t at = (panel->first_block * pixels + start * tile) * pixel_bytes;
+                     kernel(shape, {frame.at(source), frame.at(packed), frame.at(output + at),
+                                    pixels * pixel_bytes, panel,
+                                    panel + std::min(chunk, panel_count - line * chunk),
+                                    start * tile, std::min(end * tile, pixels),
+                                    addend ? frame.at(addend + at) : nullptr});
+                   });
+                 }});
 }
 
 }  // namespace npu::convolution

@@ -2,8 +2,10 @@
 #include "firmware/ops/convolution/layer.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "firmware/ops/fixed_point.h"
+#include "firmware/program/plan.h"
 
 namespace npu::convolution {
 namespace {
@@ -43,7 +45,12 @@ Layer::Layer(const Node& node, const Window& window, int64_t groups)
   output_zero_point = node.output().quantization.zero_point() + bias;
   minimum = static_cast<float>(range.minimum + bias);
   maximum = static_cast<float>(range.maximum + bias);
-  if (output_type == kInt16) return;
+  if (output_type == kInt16) {
+    const WordRounding integer = bias_type == kInt64 ? WordRounding::Wide : WordRounding::Twice;
+    words = {rounding == format::Rounding::Even ? WordRounding::Even : integer, output_zero_point,
+             static_cast<int16_t>(minimum), static_cast<int16_t>(maximum)};
+    return;
+  }
   bytes = {choose_scaling(*this), static_cast<uint8_t>(output_zero_point),
            static_cast<uint8_t>(minimum), static_cast<uint8_t>(maximum)};
 }
@@ -115,6 +122,35 @@ void Layer::store_scales(std::byte* header, Isa isa, int64_t block) const {
       set_scale(scales, lanes, lane, multipliers[lane]);
     }
   }
+}
+
+void Layer::store_word_scale(std::byte* header, int lanes, int64_t output, int64_t bias) const {
+  Multiplier scale = quantize_multiplier(multiplier(output));
+  if (words.rounding == WordRounding::Even) {
+    scale.value = std::bit_cast<int32_t>(even_multiplier(output));
+  } else if (words.rounding == WordRounding::Wide) {
+    scale = for_wide_sums(scale);
+    --scale.shift;
+  }
+  auto* lane = reinterpret_cast<int64_t*>(header + kHeaderScales * 4 * lanes) +
+               even_lanes_first(lanes, static_cast<int>(output % lanes));
+  lane[0] = bias;
+  lane[lanes] = scale.value;
+  lane[2 * lanes] = scale.shift;
+}
+
+void Layer::absorb_addition(const Program& program, Plan& plan) {
+  const Operation* reader = plan.sole_reader(output);
+  if (!is_float() || Clamp{minimum, maximum} != Clamp{} || reader == nullptr) return;
+  const auto* binary = attributes_if<format::BinaryT>(*reader);
+  if (binary == nullptr || binary->kind != format::BinaryKind::Add) return;
+  const TensorId other = reader->inputs[reader->inputs[0] == output ? 1 : 0];
+  if (!plan.ready(other) || program.tensors[other].shape != program.tensors[output].shape) return;
+  plan.absorb(*reader);
+  addend = other;
+  output = reader->outputs[0];
+  minimum = reader->clamp.minimum;
+  maximum = reader->clamp.maximum;
 }
 
 }  // namespace npu::convolution

@@ -33,6 +33,10 @@ struct Layer {
   float even_multiplier(int64_t output) const;
   // Fills in the scaling and scales of an 8-bit block's BlockHeader.
   void store_scales(std::byte* header, Isa isa, int64_t block) const;
+  // Fills in one lane of an int16 block's.
+  void store_word_scale(std::byte* header, int lanes, int64_t output, int64_t bias) const;
+  // Takes on the work of a float Add that alone reads the output, if there is one.
+  void absorb_addition(const Program& program, Plan& plan);
 
   Window window;
   int64_t channels;
@@ -40,6 +44,7 @@ struct Layer {
   int64_t groups;
   TensorId input;
   TensorId output;
+  TensorId addend = kAbsent;
   std::vector<TensorId> parameters;  // the weights, and the bias or kAbsent
   DataType input_type;
   DataType weight_type;
@@ -56,6 +61,7 @@ struct Layer {
   float minimum;
   float maximum;
   ByteOutput bytes;
+  WordOutput words;
 };
 
 // Takes the next signed byte off a weight.

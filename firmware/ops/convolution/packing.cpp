@@ -174,9 +174,7 @@ void Packing::arrange(Elements elements, int64_t output, std::span<std::byte> ro
       static_cast<uint64_t>(layer_.integer_bias(elements, output)) -
       arrange_integers(elements, output, row.data(), std::ssize(row)) * layer_.input_zero_point;
   if (layer_.input_type == kInt16) {
-    reinterpret_cast<WordScale*>(header + kHeaderScales * vector_bytes())[lane] = {
-        static_cast<int64_t>(bias), quantize_multiplier(layer_.multiplier(output)),
-        layer_.even_multiplier(output)};
+    layer_.store_word_scale(header, lanes_, output, static_cast<int64_t>(bias));
     return;
   }
   reinterpret_cast<int32_t*>(header)[lane] = static_cast<int32_t>(bias);

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: MIT
+// Depthwise convolution on the byte dot product.
+
 #include "firmware/kernels/depthwise.h"
 
 #include "firmware/kernels/epilogue.h"
 
 namespace npu {
 namespace {
-
-constexpr int kStripPixels = 4;
 
 // Reads the groups of a strip, with the zero point in place of what lies outside the image.
 template <DepthwiseStrip kStrip>
@@ -132,17 +132,6 @@ template <DepthwiseStrip kStrip, int kParts>
   }
 }
 
-// Calls visit.operator()<strip>() for a window that has one.
-template <class Visit>
-NPU_INLINE void with_strip(const Sweep& sweep, const Visit& visit) {
-  if (sweep.taps == 3) {
-    if (sweep.stride == 1) return visit.template operator()<DepthwiseStrip{3, 1}>();
-    return visit.template operator()<DepthwiseStrip{3, 2}>();
-  }
-  if (sweep.stride == 1) return visit.template operator()<DepthwiseStrip{5, 1}>();
-  visit.template operator()<DepthwiseStrip{5, 2}>();
-}
-
 void convolve_bytes(const DepthwiseShape& shape, const DepthwiseWork& work) {
   const RoundingDown rounding(shape.bytes.scaling != Scaling::Even);
   with_strip(shape.window.columns, [&]<DepthwiseStrip kStrip>() {
@@ -151,125 +140,9 @@ void convolve_bytes(const DepthwiseShape& shape, const DepthwiseWork& work) {
   });
 }
 
-// One row of float outputs, and the input rows that its window finds inside the image.
-struct FloatRow {
-  const float* input;
-  int64_t row_step;
-  int64_t rows;
-  const float* weights;
-  Floats bias;
-  FloatClamp clamp;
-  float* output;
-};
-
-NPU_INLINE Floats pixel_at(const float* row, int64_t column) {
-  return hn::Load(kFull<float>, row + column * kLanes);
-}
-
-NPU_INLINE void convolve_pixel(const FloatRow& row, const Sweep& columns, int64_t column) {
-  const int64_t first = columns.taps_below(column, 0);
-  const int64_t last = columns.taps_below(column, columns.input);
-  Floats sum = row.bias;
-  for (int64_t line = 0; line < row.rows; ++line) {
-    for (int64_t tap = first; tap < last; ++tap) {
-      sum = hn::MulAdd(
-          pixel_at(row.input + line * row.row_step, columns.start(column) + tap * columns.dilation),
-          pixel_at(row.weights, line * columns.taps + tap), sum);
-    }
-  }
-  hn::Store(row.clamp(sum), kFull<float>, row.output + column * kLanes);
-}
-
-// Each input pixel is loaded once for all the outputs that it serves.
-template <DepthwiseStrip kStrip, int kPixels, bool kAtEdge>
-NPU_INLINE void convolve_pixels(const FloatRow& row, const Sweep& columns, int64_t column) {
-  Floats sums[kPixels];
-#pragma GCC unroll 8
-  for (Floats& sum : sums) sum = row.bias;
-  const int64_t start = columns.start(column);
-  for (int64_t line = 0; line < row.rows; ++line) {
-    const float* input = row.input + line * row.row_step;
-#pragma GCC unroll 20
-    for (int at = 0; at < (kPixels - 1) * kStrip.stride + kStrip.size; ++at) {
-      if (kAtEdge && static_cast<uint64_t>(start + at) >= static_cast<uint64_t>(columns.input)) {
-        continue;
-      }
-      const Floats value = pixel_at(input, start + at);
-#pragma GCC unroll 8
-      for (int pixel = 0; pixel < kPixels; ++pixel) {
-        const int tap = at - pixel * kStrip.stride;
-        if (tap < 0 || tap >= kStrip.size) continue;
-        sums[pixel] =
-            hn::MulAdd(value, pixel_at(row.weights, line * kStrip.size + tap), sums[pixel]);
-      }
-    }
-  }
-#pragma GCC unroll 8
-  for (int pixel = 0; pixel < kPixels; ++pixel) {
-    hn::Store(row.clamp(sums[pixel]), kFull<float>, row.output + (column + pixel) * kLanes);
-  }
-}
-
-template <DepthwiseStrip kStrip, int kPixels>
-NPU_INLINE void convolve_row(const FloatRow& row, const Sweep& columns) {
-  for (int64_t next = 0; next < columns.output; next += kPixels) {
-    const int64_t column = next + kPixels > columns.output ? columns.output - kPixels : next;
-    if (columns.start(column) >= 0 &&
-        columns.start(column + kPixels - 1) + kStrip.size <= columns.input) {
-      convolve_pixels<kStrip, kPixels, false>(row, columns, column);
-    } else {
-      convolve_pixels<kStrip, kPixels, true>(row, columns, column);
-    }
-  }
-}
-
-template <class Convolve>
-NPU_INLINE void for_each_row(const DepthwiseShape& shape, const DepthwiseWork& work,
-                             const Convolve& convolve) {
-  const Sweep rows = shape.window.rows;
-  const Sweep columns = shape.window.columns;
-  const FloatClamp clamp(shape.minimum, shape.maximum);
-  for (int64_t block = 0; block < work.blocks; ++block) {
-    const auto* packed = reinterpret_cast<const float*>(work.packed + block * shape.block_bytes);
-    const auto* input = reinterpret_cast<const float*>(work.input + block * work.input_step);
-    auto* output = reinterpret_cast<float*>(work.output + block * work.output_step);
-    for (int64_t row = work.first_row; row < work.last_row; ++row) {
-      const int64_t first = rows.taps_below(row, 0);
-      const int64_t count = rows.taps_below(row, rows.input) - first;
-      const int64_t input_row = count > 0 ? rows.start(row) + first * rows.dilation : 0;
-      convolve(FloatRow{input + input_row * columns.input * kLanes,
-                        rows.dilation * columns.input * kLanes, count,
-                        packed + (1 + first * columns.taps) * kLanes, pixel_at(packed, 0), clamp,
-                        output + row * columns.output * kLanes},
-               columns);
-    }
-  }
-}
-
-void convolve_floats(const DepthwiseShape& shape, const DepthwiseWork& work) {
-  const Sweep& sweep = shape.window.columns;
-  const bool has_strip = kIsa != Isa::Portable && (sweep.taps == 3 || sweep.taps == 5) &&
-                         sweep.stride <= 2 && sweep.dilation == 1 && sweep.output >= 3;
-  if (!has_strip) {
-    for_each_row(shape, work, [](const FloatRow& row, const Sweep& columns) {
-      for (int64_t column = 0; column < columns.output; ++column)
-        convolve_pixel(row, columns, column);
-    });
-    return;
-  }
-  with_strip(sweep, [&]<DepthwiseStrip kStrip>() {
-    for_each_row(shape, work, [](const FloatRow& row, const Sweep& columns) {
-      if (columns.output == 8 || columns.output > 12) return convolve_row<kStrip, 8>(row, columns);
-      if (columns.output % 3 != 0) return convolve_row<kStrip, 4>(row, columns);
-      convolve_row<kStrip, 3>(row, columns);
-    });
-  });
-}
-
 }  // namespace
 
 template <>
-const DepthwiseKernels Compiled<DepthwiseKernels, kIsa>::kernels = {convolve_bytes,
-                                                                    convolve_floats};
+const DepthwiseStripKernels Compiled<DepthwiseStripKernels, kIsa>::kernels = {convolve_bytes};
 
 }  // namespace npu
