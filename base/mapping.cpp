@@ -24,7 +24,8 @@ Mapping Mapping::anonymous(size_t size) {
 Mapping Mapping::working(size_t size) {
   constexpr size_t kHugePage = 2 << 20;
   const size_t huge = (size + kHugePage * 3 / 4) / kHugePage * kHugePage;
-  if (huge == 0) return anonymous(size);
+  if (huge == 0)
+    return {size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1};
   size = std::max(huge, (size + getpagesize() - 1) / getpagesize() * getpagesize());
   Mapping mapping = anonymous(size + kHugePage);
   const size_t head = -reinterpret_cast<uintptr_t>(mapping.data()) % kHugePage;

@@ -169,14 +169,6 @@ NPU_INLINE void for_each_panel(const ConvolutionShape& shape, const ConvolutionW
   });
 }
 
-// Nearly every panel has one of these for all its blocks.
-constexpr bool is_usual(Scaling scaling) {
-  if (kIsa == Isa::Portable) return false;
-  if (!has_split_scaling(kIsa)) return scaling != Scaling::Any;
-  return scaling == Scaling::SplitRectified || scaling == Scaling::SplitReducing ||
-         scaling == Scaling::Even;
-}
-
 template <bool kExcess>
 void convolve_byte_panel(const Band& band, const Operands& operands, ByteOutput bounds,
                          Destination output) {

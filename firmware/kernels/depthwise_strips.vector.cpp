@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 // Depthwise convolution on the byte dot product.
 
+#include <type_traits>
+
 #include "firmware/kernels/depthwise.h"
 
 #include "firmware/kernels/epilogue.h"
@@ -58,29 +60,51 @@ class GroupReader {
   hn::Mask<decltype(kFull<uint8_t>)> inside_[kGroups];
 };
 
+// A block's bias and weights. The few of a small window stay in registers.
 template <DepthwiseStrip kStrip, int kParts>
-NPU_INLINE Int32s sum_window(const Int32s (&rows)[kStrip.size][kStrip.groups()], int pixel,
-                             Int32s sum, const int32_t* weights) {
-  constexpr int kProducts = kParts * kStrip.size * kStrip.spans();
-  const int first_group = pixel * kStrip.stride / kStrip.pitch();
-#pragma GCC unroll 20
-  for (int index = 0; index < kProducts; ++index) {
-    const int row = index / (kParts * kStrip.spans());
-    const int span = index / kParts % kStrip.spans();
-    const int vector = kStrip.weight_vector(index % kParts, row, pixel % kStrip.phases(), span);
-    sum = dot4(sum, rows[row][first_group + span],
-               hn::Load(kFull<int32_t>, weights + vector * kLanes));
-  }
-  return sum;
-}
+class Filter {
+  static constexpr int kVectors = kStrip.weight_vector(kParts, 0, 0, 0);
+  static constexpr bool kHeld = kIsa == Isa::Avx512Vnni && kVectors <= 12;
 
+ public:
+  NPU_INLINE explicit Filter(const Header& header) : header_(header) {
+    if constexpr (kHeld) {
+#pragma GCC unroll 12
+      for (int vector = 0; vector < kVectors; ++vector) held_[vector] = stored(vector);
+    }
+  }
+
+  NPU_INLINE Int32s sum(const Int32s (&rows)[kStrip.size][kStrip.groups()], int pixel) const {
+    constexpr int kProducts = kParts * kStrip.size * kStrip.spans();
+    const int first_group = pixel * kStrip.stride / kStrip.pitch();
+    Int32s total = hn::Load(kFull<int32_t>, header_.biases);
+#pragma GCC unroll 20
+    for (int index = 0; index < kProducts; ++index) {
+      const int row = index / (kParts * kStrip.spans());
+      const int span = index / kParts % kStrip.spans();
+      const int vector = kStrip.weight_vector(index % kParts, row, pixel % kStrip.phases(), span);
+      total = dot4(total, rows[row][first_group + span], kHeld ? held_[vector] : stored(vector));
+    }
+    return total;
+  }
+
+ private:
+  NPU_INLINE Int32s stored(int vector) const {
+    return hn::Load(kFull<int32_t>,
+                    reinterpret_cast<const int32_t*>(&header_ + 1) + vector * kLanes);
+  }
+
+  const Header& header_;
+  Int32s held_[kHeld ? kVectors : 1];
+};
+
+// Calls finish(row, four sums) for `count` rows of outputs.
 template <DepthwiseStrip kStrip, int kParts, class Finish>
 NPU_INLINE void convolve_strip(const GroupReader<kStrip>& reader, const std::byte* image,
-                               int64_t top, int64_t count, const Header& header,
+                               int64_t top, int64_t count, const Filter<kStrip, kParts>& filter,
                                const Finish& finish) {
   constexpr int kGroups = kStrip.groups();
   constexpr int kKept = kStrip.size - kStrip.stride;
-  const auto* weights = reinterpret_cast<const int32_t*>(&header + 1);
   Int32s rows[kStrip.size][kGroups];
 #pragma GCC unroll 4
   for (int row = 0; row < kKept; ++row) reader.read(image, top + row, rows[row + kStrip.stride]);
@@ -93,42 +117,70 @@ NPU_INLINE void convolve_strip(const GroupReader<kStrip>& reader, const std::byt
     }
 #pragma GCC unroll 2
     for (int row = kKept; row < kStrip.size; ++row) reader.read(image, top + row, rows[row]);
-    const Int32s bias = hn::Load(kFull<int32_t>, header.biases);
-    finish(done, sum_window<kStrip, kParts>(rows, 0, bias, weights),
-           sum_window<kStrip, kParts>(rows, 1, bias, weights),
-           sum_window<kStrip, kParts>(rows, 2, bias, weights),
-           sum_window<kStrip, kParts>(rows, 3, bias, weights));
+    finish(done, filter.sum(rows, 0), filter.sum(rows, 1), filter.sum(rows, 2),
+           filter.sum(rows, 3));
+  }
+}
+
+// Turn four sums into bytes.
+template <Scaling kScaling>
+struct WithScaling {
+  Rescaler<kScaling> rescale;
+
+  NPU_INLINE explicit WithScaling(const Header& header) : rescale(header.scales) {}
+  template <class... Sums>
+  NPU_INLINE UInt8s operator()(ByteOutput bounds, Sums... sums) const {
+    return requantize(rescale, bounds, sums...);
+  }
+};
+
+struct WithAnyScaling {
+  const Header& header;
+
+  template <class... Sums>
+  NPU_INLINE UInt8s operator()(ByteOutput bounds, Sums... sums) const {
+    UInt8s bytes;
+    with_scaling(header.scaling, [&]<Scaling kScaling>() __attribute__((always_inline)) {
+      bytes = WithScaling<kScaling>(header)(bounds, sums...);
+    });
+    return bytes;
+  }
+};
+
+template <DepthwiseStrip kStrip, int kParts, class ToBytes>
+[[gnu::noinline]] void convolve_block(const DepthwiseShape& shape, const DepthwiseWork& work,
+                                      const Header& header, int64_t block) {
+  // Copies, which the stores cannot change.
+  const int64_t width = shape.window.columns.output;
+  const int64_t top = shape.window.rows.start(work.first_row);
+  const ByteOutput bounds = shape.bytes;
+  const Filter<kStrip, kParts> filter(header);
+  const ToBytes to_bytes{header};
+
+  for (int64_t next = 0; next < width; next += kStripPixels) {
+    // The last strip overlaps the one before, rather than being short.
+    const int64_t column = next > 0 && next + kStripPixels > width ? width - kStripPixels : next;
+    auto* output = reinterpret_cast<uint8_t*>(work.output) + block * work.output_step +
+                   (work.first_row * width + column) * kLanes;
+    const auto finish = [&](int64_t row, auto... sums) __attribute__((always_inline)) {
+      store_pixels(to_bytes(bounds, sums...), width, output + row * width * kLanes);
+    };
+    convolve_strip(GroupReader<kStrip>(shape, shape.window.columns.start(column)),
+                   work.input + block * work.input_step, top, work.last_row - work.first_row,
+                   filter, finish);
   }
 }
 
 template <DepthwiseStrip kStrip, int kParts>
-[[gnu::noinline]] void convolve_strips(const DepthwiseShape& given, const DepthwiseWork& task) {
-  // Copies, which the stores cannot change.
-  const DepthwiseShape shape = given;
-  const DepthwiseWork work = task;
-  const int64_t width = shape.window.columns.output;
-  const int64_t top = shape.window.rows.start(work.first_row);
-
+NPU_INLINE void convolve_strips(const DepthwiseShape& shape, const DepthwiseWork& work) {
   for (int64_t block = 0; block < work.blocks; ++block) {
     const auto& header = *reinterpret_cast<const Header*>(work.packed + block * shape.block_bytes);
-    const Scaling scaling = header.scaling;
-    for (int64_t next = 0; next < width; next += kStripPixels) {
-      // The last strip overlaps the one before, rather than being short.
-      const int64_t column = next > 0 && next + kStripPixels > width ? width - kStripPixels : next;
-      auto* output = reinterpret_cast<uint8_t*>(work.output) + block * work.output_step +
-                     (work.first_row * width + column) * kLanes;
-      const auto finish = [&](int64_t row, Int32s first, Int32s second, Int32s third,
-                              Int32s fourth) __attribute__((always_inline)) {
-        with_scaling(scaling, [&]<Scaling kScaling>() __attribute__((always_inline)) {
-          store_pixels(requantize(Rescaler<kScaling>(header.scales), shape.bytes, first, second,
-                                  third, fourth),
-                       width, output + row * width * kLanes);
-        });
-      };
-      convolve_strip<kStrip, kParts>(GroupReader<kStrip>(shape, shape.window.columns.start(column)),
-                                     work.input + block * work.input_step, top,
-                                     work.last_row - work.first_row, header, finish);
-    }
+    with_scaling(header.scaling, [&]<Scaling kScaling>() {
+      // Beside a large window's products, a branch costs nothing.
+      using ToBytes = std::conditional_t<kStrip.size == 3 && is_usual(kScaling),
+                                         WithScaling<kScaling>, WithAnyScaling>;
+      convolve_block<kStrip, kParts, ToBytes>(shape, work, header, block);
+    });
   }
 }
 

@@ -129,6 +129,14 @@ NPU_INLINE void with_scaling(Scaling scaling, const Visit& visit) {
   visit.template operator()<Scaling::Any>();
 }
 
+// Nearly every block has one of these, so they get kernels of their own.
+constexpr bool is_usual(Scaling scaling) {
+  if (kIsa == Isa::Portable) return false;
+  if (!has_split_scaling(kIsa)) return scaling != Scaling::Any;
+  return scaling == Scaling::SplitRectified || scaling == Scaling::SplitReducing ||
+         scaling == Scaling::Even;
+}
+
 class FloatClamp {
  public:
   NPU_INLINE FloatClamp(float minimum, float maximum)

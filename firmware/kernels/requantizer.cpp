@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 #include "firmware/kernels/requantizer.h"
 
-#include <cmath>
 #include <cstring>
 
 namespace npu {
@@ -32,7 +31,8 @@ void set_split_scale(void* scales, int lanes, int lane, Multiplier multiplier) {
   const int shift = multiplier.value == 0 ? 1 : -multiplier.shift;
   const double half_step = 0.5 / (1 << shift);
   const double real = multiplier.value * 0x1p-30 * half_step;
-  const double high = std::floor(real * 0x1p24 + 0.5) * 0x1p-24;
+  const double high =
+      static_cast<double>((multiplier.value + (int64_t{64} << shift)) >> (7 + shift)) * 0x1p-24;
   for (const double value : {high, real - high, 0.5 + half_step, 0.5 - half_step}) {
     set_scale(scales, lanes, lane, static_cast<float>(value));
     lane += lanes;

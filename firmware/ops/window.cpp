@@ -9,6 +9,9 @@
 namespace npu {
 namespace {
 
+constexpr int64_t kFreePaddingBytes = 64 << 20;
+constexpr int64_t kPaddingFactor = 16;
+
 Sweep make_sweep(int64_t input, int64_t taps, int64_t stride, int64_t dilation, int64_t before,
                  int64_t after) {
   require(taps >= 1 && stride >= 1 && dilation >= 1, Code::InvalidModel,
@@ -43,9 +46,16 @@ Window make_window(const Tensor& image, int64_t tap_rows, int64_t tap_columns, f
   const int64_t padded_bytes =
       checked_multiply(checked_multiply(window.rows.reach(), window.columns.reach()),
                        image.shape[0] * image.shape[3] * image.type.bytes());
-  require(padded_bytes <= limits::kTensorBytes, Code::LimitExceeded,
-          "with its padding the image takes {} bytes; the limit is {}", padded_bytes,
-          limits::kTensorBytes);
+  // Padding may be written out, which a huge dilation would make far larger than the job.
+  const int64_t pixels = checked_add(
+      window.input_pixels(),
+      checked_multiply(checked_multiply(window.rows.output, window.columns.output), window.batch));
+  const int64_t limit = std::min(
+      limits::kTensorBytes,
+      checked_add(kFreePaddingBytes,
+                  checked_multiply(pixels, kPaddingFactor * image.shape[3] * image.type.bytes())));
+  require(padded_bytes <= limit, Code::LimitExceeded,
+          "with its padding the image takes {} bytes; the limit is {}", padded_bytes, limit);
   return window;
 }
 

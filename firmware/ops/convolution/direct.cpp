@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "base/arithmetic.h"
-#include "firmware/kernels/padding.h"
+#include "firmware/kernels/staging.h"
 #include "firmware/ops/convolution/packing.h"
 #include "firmware/ops/fixed_point.h"
 #include "firmware/program/plan.h"
@@ -45,7 +45,7 @@ Input add_padding_step(const Layer& layer, const Input& source, uint8_t flip, Pl
   const int64_t units =
       divide_up(layer.channels, plane_channels) * layer.window.batch * rows.reach();
   const Place padded = plan.temporary(units * shape.output_pitch);
-  const auto kernel = kernels_for<PaddingKernels>(plan.isa()).pad;
+  const auto kernel = kernels_for<StagingKernels>(plan.isa()).pad;
   plan.add_step({.units = units,
                  .nanoseconds = 0.015 * static_cast<double>(units * shape.output_pitch),
                  .run = [=, input = source.place](const Frame& frame, int64_t first, int64_t last) {

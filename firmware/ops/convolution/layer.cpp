@@ -24,6 +24,7 @@ Layer::Layer(const Node& node, const Window& window, int64_t groups)
       channels(node.input(0).shape[node.input(0).shape.rank() - 1]),
       outputs(node.input(1).shape[0]),
       groups(groups),
+      weights_per_output(window.taps() * (channels / groups)),
       input(node.input_id(0)),
       output(node.output_id()),
       parameters{node.input_id(1), node.has_input(2) ? node.input_id(2) : kAbsent},
@@ -53,13 +54,6 @@ Layer::Layer(const Node& node, const Window& window, int64_t groups)
   }
   bytes = {choose_scaling(*this), static_cast<uint8_t>(output_zero_point),
            static_cast<uint8_t>(minimum), static_cast<uint8_t>(maximum)};
-}
-
-int32_t Layer::weight(Elements elements, int64_t output, int64_t index) const {
-  const std::byte stored = elements[0][output * window.taps() * group_channels() + index];
-  const int32_t value =
-      weight_type == kInt8 ? static_cast<int8_t>(stored) : static_cast<int>(stored);
-  return value - weight_quantization.zero_point(output);
 }
 
 int64_t Layer::integer_bias(Elements elements, int64_t output) const {

@@ -23,7 +23,12 @@ struct Layer {
   bool is_float() const { return input_type == kFloat32; }
 
   // An integer weight less its zero point.
-  int32_t weight(Elements elements, int64_t output, int64_t index) const;
+  int32_t weight(Elements elements, int64_t output, int64_t index) const {
+    const std::byte stored = elements[0][output * weights_per_output + index];
+    const int32_t value =
+        weight_type == kInt8 ? static_cast<int8_t>(stored) : static_cast<int>(stored);
+    return value - weight_quantization.zero_point(output);
+  }
   int64_t integer_bias(Elements elements, int64_t output) const;
   float float_bias(Elements elements, int64_t output) const;
 
@@ -42,6 +47,7 @@ struct Layer {
   int64_t channels;
   int64_t outputs;
   int64_t groups;
+  int64_t weights_per_output;
   TensorId input;
   TensorId output;
   TensorId addend = kAbsent;

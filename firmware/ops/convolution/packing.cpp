@@ -2,37 +2,15 @@
 #include "firmware/ops/convolution/packing.h"
 
 #include <algorithm>
-#include <cstring>
+#include <array>
+#include <numeric>
 
 #include "base/arithmetic.h"
+#include "firmware/kernels/staging.h"
 #include "firmware/program/schedule.h"
+#include "tensor/conversion.h"
 
 namespace npu::convolution {
-namespace {
-
-// Unsigned bytes come out 128 lower. Returns the sum of what was written.
-int64_t copy_as_signed(const std::byte* __restrict source, std::byte* __restrict destination,
-                       int64_t count, bool is_unsigned) {
-  // Loops of a fixed length are vectorised at -O2.
-  constexpr int kStretch = 16;
-  const std::byte to_unsigned{static_cast<uint8_t>(is_unsigned ? 0 : 0x80)};
-  const auto copy = [&](int64_t index) {
-    const std::byte value = source[index] ^ to_unsigned;
-    destination[index] = value ^ std::byte{0x80};
-    return static_cast<uint16_t>(value);
-  };
-  int64_t total = -128 * count;
-  int64_t done = 0;
-  for (; done + kStretch <= count; done += kStretch) {
-    uint16_t sum = 0;
-    for (int index = 0; index < kStretch; ++index) sum += copy(done + index);
-    total += sum;
-  }
-  for (; done < count; ++done) total += copy(done);
-  return total;
-}
-
-}  // namespace
 
 Packing::Packing(const Layer& layer, const InputGeometry& input, Isa isa, int panel_blocks)
     : layer_(layer),
@@ -128,56 +106,81 @@ void Packing::fill_excess(std::byte* packed) const {
   });
 }
 
-// Returns the sum of the output's weights.
-int64_t Packing::arrange_integers(Elements elements, int64_t output, std::byte* row,
-                                  int64_t row_bytes) const {
-  const int64_t weights = layer_.window.taps() * layer_.group_channels();
-  int64_t total = 0;
+// Writes an output's weights to `row` in the order of the quads.
+void Packing::arrange(Elements elements, int64_t output, std::span<std::byte> row) const {
+  const int64_t element = layer_.weight_type.bytes();
+  const std::byte* weights = elements[0] + output * layer_.weights_per_output * element;
+  const auto copy = kernels_for<StagingKernels>(isa_).copy_flipped;
   for_each_run(output, [&](int64_t from, int64_t to, int64_t count) {
-    if (layer_.input_type.bits == 8 && parts_ == 1) {
-      total += copy_as_signed(elements[0] + output * weights + from, row + to, count,
-                              layer_.weight_type == kUInt8) -
-               excess_ * count;
+    if (layer_.input_type != kInt16 && parts_ == 1) {
+      copy(weights + from * element, &row[to * element], count * element,
+           layer_.weight_type == kUInt8 ? 0x80 : 0);
       return;
     }
     for (int64_t index = 0; index < count; ++index) {
       int32_t weight = layer_.weight(elements, output, from + index);
-      total += weight;
       if (layer_.input_type == kInt16) {
-        reinterpret_cast<int16_t*>(row)[to + index] = static_cast<int16_t>(weight);
+        reinterpret_cast<int16_t*>(row.data())[to + index] = static_cast<int16_t>(weight);
         continue;
       }
       for (int part = 0; part < parts_; ++part) {
-        row[part * row_bytes / parts_ + to + index] = static_cast<std::byte>(take_part(weight));
+        row[part * row.size() / parts_ + to + index] = static_cast<std::byte>(take_part(weight));
       }
     }
   });
-  return total;
 }
 
-// Writes an output's weights to `row` in the order of the quads, and its bias to its block's
-// header.
-void Packing::arrange(Elements elements, int64_t output, std::span<std::byte> row,
-                      std::byte* header) const {
-  const int64_t lane = output % lanes_;
-  if (layer_.is_float()) {
-    const std::byte* weights =
-        elements[0] + output * layer_.window.taps() * layer_.group_channels() * 4;
-    for_each_run(output, [&](int64_t from, int64_t to, int64_t count) {
-      std::memcpy(&row[to * 4], weights + from * 4, count * 4);
-    });
-    reinterpret_cast<float*>(header)[lane] = layer_.float_bias(elements, output);
-    return;
+// A row of quads for each of a panel's `count` outputs.
+const std::byte* Packing::rows_of(Elements elements, const Panel& panel, int64_t count) const {
+  const int64_t first = panel.first_block * lanes_;
+  const int64_t row_bytes = panel.quads * kQuadBytes;
+  if (layer_.groups == 1 && parts_ == 1 && layer_.weight_type != kUInt8 &&
+      layer_.input_type != kInt16 &&
+      layer_.weights_per_output * layer_.weight_type.bytes() == row_bytes) {
+    return elements[0] + first * row_bytes;
   }
-  // The kernels multiply stored values, so the input's zero point comes out of the bias.
-  const uint64_t bias =
-      static_cast<uint64_t>(layer_.integer_bias(elements, output)) -
-      arrange_integers(elements, output, row.data(), std::ssize(row)) * layer_.input_zero_point;
-  if (layer_.input_type == kInt16) {
-    layer_.store_word_scale(header, lanes_, output, static_cast<int64_t>(bias));
-    return;
+  // It only grows, so that packing weights in each job stops allocating after the first.
+  thread_local std::vector<std::byte> rows;
+  rows.assign(count * row_bytes, {});
+  for (int64_t index = 0; index < count; ++index) {
+    arrange(elements, first + index, std::span(rows).subspan(index * row_bytes, row_bytes));
   }
-  reinterpret_cast<int32_t*>(header)[lane] = static_cast<int32_t>(bias);
+  return rows.data();
+}
+
+// The kernels multiply stored values, so the input's zero point comes out of each bias.
+void Packing::fill_header(Elements elements, const Panel& panel, int64_t block,
+                          const std::byte* rows, std::byte* headers) const {
+  std::byte* header = headers + block * kHeaderVectors * vector_bytes();
+  const int64_t first = (panel.first_block + block) * lanes_;
+  std::array<int32_t, lanes_of(Isa::Avx512Vnni)> sums{};
+  if (layer_.input_type.bits == 8 && layer_.input_zero_point != 0) {
+    sums.fill(static_cast<int32_t>(-excess_ * layer_.weights_per_output));
+    kernels_for<StagingKernels>(isa_).sum_weights(
+        headers + (panel.blocks * kHeaderVectors + block) * vector_bytes(),
+        panel.blocks * vector_bytes(), panel.quads, sums.data());
+  }
+  if (layer_.output_type.bits == 8) layer_.store_scales(header, isa_, panel.first_block + block);
+
+  for (int64_t lane = 0; lane < std::min<int64_t>(lanes_, layer_.outputs - first); ++lane) {
+    if (layer_.is_float()) {
+      reinterpret_cast<float*>(header)[lane] = layer_.float_bias(elements, first + lane);
+      continue;
+    }
+    const auto bias_for = [&](int64_t sum) {
+      return static_cast<int64_t>(
+          static_cast<uint64_t>(layer_.integer_bias(elements, first + lane)) -
+          sum * layer_.input_zero_point);
+    };
+    if (layer_.input_type == kInt16) {
+      const auto* row =
+          reinterpret_cast<const int16_t*>(rows) + (block * lanes_ + lane) * panel.quads * 2;
+      layer_.store_word_scale(header, lanes_, first + lane,
+                              bias_for(std::accumulate(row, row + panel.quads * 2, int64_t{0})));
+    } else {
+      reinterpret_cast<int32_t*>(header)[lane] = static_cast<int32_t>(bias_for(sums[lane]));
+    }
+  }
 }
 
 void Packing::fill(Elements elements, std::byte* packed, int64_t index) const {
@@ -188,20 +191,14 @@ void Packing::fill(Elements elements, std::byte* packed, int64_t index) const {
   if (index == 0 && excess_ != 0) fill_excess(packed);
 
   const int64_t width = panel.blocks * lanes_;
-  const int64_t first = panel.first_block * lanes_;
-  auto* weights = reinterpret_cast<uint32_t*>(packed + panel.headers) + kHeaderVectors * width;
-  // It only grows, so that packing weights in each job stops allocating after the first.
-  thread_local std::vector<uint32_t> row;
-  for (int64_t output = first; output < std::min(first + width, layer_.outputs); ++output) {
-    row.assign(panel.quads, 0);
-    std::byte* header =
-        packed + panel.headers + (output - first) / lanes_ * kHeaderVectors * vector_bytes();
-    if (output % lanes_ == 0 && layer_.output_type.bits == 8)
-      layer_.store_scales(header, isa_, output / lanes_);
-    arrange(elements, output, std::as_writable_bytes(std::span(row)), header);
-    const uint32_t* quads = row.data();
-    for (int64_t quad = 0; quad < panel.quads; ++quad)
-      weights[quad * width + output - first] = quads[quad];
+  const int64_t count = std::min(width, layer_.outputs - panel.first_block * lanes_);
+  const std::byte* rows = rows_of(elements, panel, count);
+  std::byte* headers = packed + panel.headers;
+  const Format columns{kInt32, {.order = {1, 0}, .strides = {width * kQuadBytes}}};
+  Conversion({count, panel.quads}, {kInt32}, columns, nullptr, isa_)
+      .run(rows, headers + kHeaderVectors * width * kQuadBytes);
+  for (int64_t block = 0; block < panel.blocks; ++block) {
+    fill_header(elements, panel, block, rows, headers);
   }
 }
 

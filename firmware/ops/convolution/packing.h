@@ -50,10 +50,10 @@ class Packing {
   void for_each_run(int64_t output, const Visit& visit) const;
   void fill_offsets(const Panel& panel, int64_t* offsets) const;
   void fill_excess(std::byte* packed) const;
-  int64_t arrange_integers(Elements elements, int64_t output, std::byte* row,
-                           int64_t row_bytes) const;
-  void arrange(Elements elements, int64_t output, std::span<std::byte> row,
-               std::byte* header) const;
+  void arrange(Elements elements, int64_t output, std::span<std::byte> row) const;
+  const std::byte* rows_of(Elements elements, const Panel& panel, int64_t count) const;
+  void fill_header(Elements elements, const Panel& panel, int64_t block, const std::byte* rows,
+                   std::byte* headers) const;
 
   Layer layer_;
   InputGeometry input_;

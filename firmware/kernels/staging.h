@@ -20,10 +20,15 @@ struct PaddingShape {
   uint8_t flip = 0;  // exclusive-ored into each copied byte
 };
 
-struct PaddingKernels {
+// What makes inputs and weights ready for the convolutions.
+struct StagingKernels {
   // Rows count on through all images of all planes.
   void (*pad)(const PaddingShape&, const std::byte* input, std::byte* output, int64_t first_row,
               int64_t last_row);
+  void (*copy_flipped)(const std::byte* source, std::byte* destination, int64_t count,
+                       uint8_t flip);
+  // Adds to each lane of `sums` its signed bytes in `count` vectors that lie `step` bytes apart.
+  void (*sum_weights)(const std::byte* vectors, int64_t step, int64_t count, int32_t* sums);
 };
 
 }  // namespace npu

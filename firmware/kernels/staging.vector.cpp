@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-#include "firmware/kernels/padding.h"
+#include "firmware/kernels/staging.h"
 
 #include "firmware/kernels/primitives.h"
 
@@ -50,9 +50,25 @@ void pad_rows(const PaddingShape& given, const std::byte* input, std::byte* outp
   }
 }
 
+void copy_bytes(const std::byte* source, std::byte* destination, int64_t count, uint8_t flip) {
+  copy_flipped(reinterpret_cast<const uint8_t*>(source), reinterpret_cast<uint8_t*>(destination),
+               count, flip);
+}
+
+void sum_weights(const std::byte* vectors, int64_t step, int64_t count, int32_t* sums) {
+  const Int32s ones = hn::Set(kFull<int32_t>, 0x01010101);
+  Int32s total = hn::LoadU(kFull<int32_t>, sums);
+  for (int64_t index = 0; index < count; ++index) {
+    total +=
+        dot4(hn::Zero(kFull<int32_t>), ones,
+             hn::Load(kFull<int32_t>, reinterpret_cast<const int32_t*>(vectors + index * step)));
+  }
+  hn::StoreU(total, kFull<int32_t>, sums);
+}
+
 }  // namespace
 
 template <>
-const PaddingKernels Compiled<PaddingKernels, kIsa>::kernels = {pad_rows};
+const StagingKernels Compiled<StagingKernels, kIsa>::kernels = {pad_rows, copy_bytes, sum_weights};
 
 }  // namespace npu
