@@ -26,7 +26,7 @@ struct npu_local {
 	struct npu_transport transport;
 	/** @window: The memory that the service can reach. */
 	struct npu_window window;
-	/** @lock: Serialises NPU_LOCAL_IOCTL_START, and guards @status. */
+	/** @lock: Serialises NPU_LOCAL_IOCTL_START, and guards the status. */
 	struct mutex lock;
 	/** @doorbells: The service's eventfds. */
 	struct eventfd_ctx *doorbells[NPU_DOORBELL_COUNT];
@@ -48,10 +48,12 @@ struct npu_local {
 	struct npu_device *npu;
 	/** @pm_notifier: Stops the worker before the service is frozen. */
 	struct notifier_block pm_notifier;
-	/** @status: How the probe went. */
+	/** @status: What last became of the device. */
 	struct npu_local_status status;
-	/** @probed: Woken when @status is set. */
-	wait_queue_head_t probed;
+	/** @status_unread: The service has not read @status since it was set. */
+	bool status_unread;
+	/** @status_changed: Woken when @status is set. */
+	wait_queue_head_t status_changed;
 };
 
 #define to_npu_local(pointer) container_of(pointer, struct npu_local, transport)
@@ -76,12 +78,27 @@ static void npu_local_revoke(struct npu_transport *transport)
 	npu_window_revoke(&to_npu_local(transport)->window);
 }
 
+static void npu_local_report(struct npu_local *local, int err, u32 minor)
+{
+	scoped_guard(mutex, &local->lock) {
+		local->status = (struct npu_local_status){ .error = -err, .minor = minor };
+		local->status_unread = true;
+	}
+	wake_up_all(&local->status_changed);
+}
+
+static void npu_local_give_up(struct npu_transport *transport)
+{
+	npu_local_report(to_npu_local(transport), -ETIMEDOUT, 0);
+}
+
 static const struct npu_transport_ops npu_local_ops = {
 	.type = DRM_NPU_TRANSPORT_LOCAL,
 	.ring = npu_local_ring,
 	.map = npu_local_map,
 	.unmap = npu_local_unmap,
 	.revoke = npu_local_revoke,
+	.give_up = npu_local_give_up,
 };
 
 static void npu_local_interrupt(struct irq_work *work)
@@ -119,13 +136,6 @@ static int npu_local_pm_event(struct notifier_block *notifier, unsigned long eve
 	else if (event == PM_POST_SUSPEND || event == PM_POST_HIBERNATION)
 		npu_recovery_resume(local->npu);
 	return NOTIFY_DONE;
-}
-
-static void npu_local_report(struct npu_local *local, int err, u32 minor)
-{
-	scoped_guard(mutex, &local->lock)
-		local->status = (struct npu_local_status){ .error = -err, .minor = minor };
-	wake_up_all(&local->probed);
 }
 
 static void npu_local_disconnect(void *data)
@@ -256,10 +266,11 @@ static int npu_local_start(struct npu_local *local, const void __user *argument)
 	return err;
 }
 
-static struct npu_local_status npu_local_status(struct npu_local *local)
+static struct npu_local_status npu_local_take_status(struct npu_local *local)
 {
 	guard(mutex)(&local->lock);
 
+	local->status_unread = false;
 	return local->status;
 }
 
@@ -273,7 +284,7 @@ static long npu_local_ioctl(struct file *file, unsigned int command, unsigned lo
 	case NPU_LOCAL_IOCTL_START:
 		return npu_local_start(local, pointer);
 	case NPU_LOCAL_IOCTL_STATUS:
-		status = npu_local_status(local);
+		status = npu_local_take_status(local);
 		return copy_to_user(pointer, &status, sizeof(status)) ? -EFAULT : 0;
 	default:
 		return -ENOTTY;
@@ -284,8 +295,11 @@ static __poll_t npu_local_poll(struct file *file, poll_table *table)
 {
 	struct npu_local *local = file->private_data;
 
-	poll_wait(file, &local->probed, table);
-	return npu_local_status(local).error == EINPROGRESS ? 0 : EPOLLIN | EPOLLRDNORM;
+	poll_wait(file, &local->status_changed, table);
+
+	guard(mutex)(&local->lock);
+
+	return local->status_unread ? EPOLLIN | EPOLLRDNORM : 0;
 }
 
 static int npu_local_mmap(struct file *file, struct vm_area_struct *vma)
@@ -325,7 +339,7 @@ static int npu_local_open(struct inode *inode, struct file *file)
 	init_poll_funcptr(&local->interrupt_poll, npu_local_watch);
 	init_irq_work(&local->interrupt_work, npu_local_interrupt);
 	INIT_WORK(&local->add_work, npu_local_add_device);
-	init_waitqueue_head(&local->probed);
+	init_waitqueue_head(&local->status_changed);
 	local->pm_notifier.notifier_call = npu_local_pm_event;
 	local->status.error = EINPROGRESS;
 	file->private_data = local;

@@ -166,6 +166,13 @@ static bool npu_recovery_await(struct npu_device *npu, const __le32 *answer, uns
 	return false;
 }
 
+static void npu_recovery_give_up(struct npu_device *npu, const char *reason)
+{
+	drm_info(&npu->drm, "the device is given up: %s\n", reason);
+	if (npu->transport->ops->give_up)
+		npu->transport->ops->give_up(npu->transport);
+}
+
 /* Ends in NPU_STOPPED, or in NPU_DEAD if the stop is final or the supervisor is silent. */
 static int npu_recovery_stop(struct npu_device *npu, enum npu_reset_reason reason, bool final)
 {
@@ -184,7 +191,7 @@ static int npu_recovery_stop(struct npu_device *npu, enum npu_reset_reason reaso
 	if (transport->ops->revoke)
 		transport->ops->revoke(transport);
 	if (!stopped)
-		drm_info(&npu->drm, "the device does not answer and is given up\n");
+		npu_recovery_give_up(npu, "it does not answer");
 
 	guard(spinlock_irqsave)(&npu->lock);
 
@@ -214,7 +221,7 @@ static int npu_recovery_start(struct npu_device *npu)
 
 	if (!npu_recovery_await(npu, &npu->work->worker.ready,
 				NPU_START_PERIODS * npu_watchdog_ms())) {
-		drm_info(&npu->drm, "the firmware does not start\n");
+		npu_recovery_give_up(npu, "its firmware does not start");
 		npu_recovery_stop(npu, NPU_RESET_NONE, true);
 		return -ETIMEDOUT;
 	}

@@ -22,6 +22,8 @@ struct npu_transport_ops {
 	 * its help. Fences wait for this, so it must not wait for an allocation.
 	 */
 	void (*revoke)(struct npu_transport *transport);
+	/** @give_up: Optional. Tells the device that it is dead. Fences wait for this too. */
+	void (*give_up)(struct npu_transport *transport);
 };
 
 /** struct npu_transport - One device's connection, valid until npu_device_remove() returns. */

@@ -368,8 +368,9 @@ struct npu_work {
  * that. Each open file is one device. The service maps the shared memory (MAP_SHARED,
  * any part of offsets 0 to NPU_SHARED_SIZE), fills in &struct npu_control, calls
  * NPU_LOCAL_IOCTL_START and then answers its doorbell. The file polls readable
- * once the driver has probed the device, and NPU_LOCAL_IOCTL_STATUS gives the
- * outcome. The device is removed when the last descriptor and mapping are gone.
+ * from each change of the device's status, such as the end of the probe, until
+ * NPU_LOCAL_IOCTL_STATUS has read it. The device is removed when the last
+ * descriptor and mapping are gone.
  *
  * Bus address A is the byte at file offset NPU_LOCAL_MEMORY_OFFSET + A, below
  * NPU_LOCAL_MEMORY_SIZE; map that window with MAP_SHARED. Only what the driver
@@ -393,7 +394,10 @@ struct npu_local_start {
 
 /** struct npu_local_status - Result of NPU_LOCAL_IOCTL_STATUS. */
 struct npu_local_status {
-	/** @error: 0, EINPROGRESS before the probe has ended, or the errno that it failed with. */
+	/**
+	 * @error: 0; EINPROGRESS before the probe has ended; ETIMEDOUT once the driver
+	 * has given the device up; ENODEV while it is unbound; or the probe's errno.
+	 */
 	__u32 error;
 	/** @minor: With no error, the N of /dev/accel/accelN. */
 	__u32 minor;

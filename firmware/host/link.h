@@ -33,7 +33,7 @@ class Link {
   const Wiring& wiring() const { return wiring_; }
   // Lets the driver see the device, once the control page is filled in.
   virtual void publish() = 0;
-  // A descriptor that is readable when handle_event() has something to do, or -1.
+  // A descriptor that is readable when handle_event() has something to do.
   virtual int event_source() const = 0;
   // False once the other side has gone for good.
   virtual bool handle_event() = 0;

@@ -41,14 +41,17 @@ class LocalLink final : public Link {
     if (::ioctl(node(), NPU_LOCAL_IOCTL_START, &start) != 0) fail_errno("cannot add the device");
   }
 
-  int event_source() const override { return probed_ ? -1 : node(); }
+  int event_source() const override { return node(); }
 
   bool handle_event() override {
     npu_local_status status{};
     if (::ioctl(node(), NPU_LOCAL_IOCTL_STATUS, &status) != 0) {
       fail_errno("cannot read the device's status");
     }
-    if (status.error == EINPROGRESS) return true;
+    // Root may unbind the driver, and bind it again.
+    if (status.error == ENODEV && probed_) return true;
+    require(status.error != ETIMEDOUT, Code::Timeout,
+            "npu.ko gave the device up, as it did not answer in time; start npu-device again");
     if (status.error != 0) {
       errno = static_cast<int>(status.error);
       fail_errno("npu.ko did not accept the device, and the kernel's log says why");

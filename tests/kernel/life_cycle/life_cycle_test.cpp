@@ -362,6 +362,7 @@ TEST(Loss, KilledDeviceFailsItsJobs) {
 TEST(Loss, StoppedDeviceThatContinuesChangesNoReusedPage) {
   constexpr uint64_t kSize = 4 * kMebibyte;
   const ShortWatchdog watchdog;
+  const bool local = Client(1).device().transport == DRM_NPU_TRANSPORT_LOCAL;
   {
     const Client client(1);
     const Buffer source = client.filled_buffer(kSeed, kSize);
@@ -374,7 +375,11 @@ TEST(Loss, StoppedDeviceThatContinuesChangesNoReusedPage) {
   const Mapping reused = Mapping::anonymous(8 * kSize);
   fill(reused.bytes(), kSeed + 1);
   control("CONT", "device", 1);
-  sleep(1);
+  if (local) {
+    EXPECT_TRUE(eventually([] { return !node_exists(1); })) << "the service kept a dead device";
+  } else {
+    sleep(1);
+  }
   EXPECT_TRUE(holds(reused.bytes(), kSeed + 1));
 }
 
