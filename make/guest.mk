@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # Guests. VM_FLAGS goes to npu-vm, as in: make vm VM_FLAGS='--kernel debug'
 
-.PHONY: vm guest-kernels
+.PHONY: vm guest-kernels bench-driver
 
 vm: all
 	@scripts/install-packages guest
@@ -13,3 +13,13 @@ guest-kernels:
 	@for name in stock debug; do \
 	  kernel=$$(scripts/kernel $$name) && scripts/kernel module "$$kernel" >/dev/null || exit; \
 	done
+
+# What npu.ko adds to a job, for a tiny model and for one that takes over a millisecond.
+SMALL_MODEL ?= $(NPU_CORPUS)/hello_world_int8/model.tflite
+LARGE_MODEL ?= $(NPU_CORPUS)/mobilenet_v2_int8/model.tflite
+
+bench-driver: all
+	@scripts/install-packages test guest
+	@cmake -S . -B $(BUILD) --log-level=WARNING -DNPU_TESTS=ON
+	@cmake --build $(BUILD) --target driver-benchmark
+	@tools/benchmarks/driver/run $(BUILD) "$(SMALL_MODEL)" "$(LARGE_MODEL)"
