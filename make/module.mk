@@ -22,6 +22,7 @@ load:
 	@scripts/install-packages module
 	@$(MAKE) configure
 	@cmake --build $(BUILD) --target npu-device
+	@kernel/load-module build
 	@kernel/load-module load
 
 unload:

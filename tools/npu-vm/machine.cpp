@@ -78,6 +78,8 @@ std::string kernel_command_line(const Options& options) {
   std::string line =
       "console=ttyS0 printk.time=1 panic=-1 oops=panic mitigations=off kunit.enable=0 "
       "no_timer_check nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 tsc=nowatchdog";
+  // An emulator translates a program again for each address that it is loaded at.
+  if (!can_use_kvm()) line += " norandmaps";
   if (!options.show_console) line += " loglevel=5";
   for (const std::string& argument : options.kernel_arguments) line += " " + argument;
   return line;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Clients that race, die or run out of memory harm neither each other nor the kernel.
+#include <sys/fsuid.h>
+
 #include <atomic>
 #include <thread>
 
@@ -33,10 +35,21 @@ TEST_F(Isolation, AnotherClientsIdsMeanNothing) {
   EXPECT_TRUE(queue.stays_pending(job));
 }
 
-TEST_F(Isolation, BuffersHaveNoGlobalNames) {
+// The DRM core lets a file that was opened with CAP_SYS_ADMIN give buffers global names.
+TEST_F(Isolation, AnUnprivilegedClientCannotUseGlobalNames) {
   const Buffer secret = client.create_buffer();
-  EXPECT_EQ(error(DRM_IOCTL_GEM_FLINK, drm_gem_flink{secret.handle}), EACCES);
-  EXPECT_EQ(error(DRM_IOCTL_GEM_OPEN, drm_gem_open{1}), EACCES);
+  const uint32_t name = call(client.fd(), DRM_IOCTL_GEM_FLINK, drm_gem_flink{secret.handle}).name;
+  const auto unprivileged_error = [](unsigned long request, const auto& argument) {
+    Child user([&] {
+      // Of root's rights, this keeps only those to files.
+      if (seteuid(1) != 0) fail_errno("cannot change the user");
+      setfsuid(0);
+      return ioctl_error(Client().fd(), request, argument);
+    });
+    return user.wait();
+  };
+  EXPECT_EQ(unprivileged_error(DRM_IOCTL_GEM_OPEN, drm_gem_open{name}), EACCES);
+  EXPECT_EQ(unprivileged_error(DRM_IOCTL_GEM_FLINK, drm_gem_flink{}), EACCES);
 }
 
 TEST_F(Isolation, EqualDeviceAddressesOfTwoClientsAreDifferentMemory) {
