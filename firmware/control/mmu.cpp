@@ -32,7 +32,7 @@ std::span<std::byte> Mmu::translate(uint64_t address, uint64_t size, Access acce
     table = find_table(entry & NPU_PTE_ADDRESS_MASK, address);
   }
 
-  size_t index = table_index(address, 0);
+  const size_t index = table_index(address, 0);
   const uint64_t entry = load_shared(table[index]);
   if (!permits(entry, Access::Read)) fault(address, "it is not mapped");
   if (!permits(entry, access)) fault(address, "it is read-only");
@@ -41,8 +41,8 @@ std::span<std::byte> Mmu::translate(uint64_t address, uint64_t size, Access acce
 
   std::byte* first = page + address % NPU_PAGE_SIZE;
   uint64_t length = NPU_PAGE_SIZE - address % NPU_PAGE_SIZE;
-  while (length < size && ++index < NPU_TABLE_ENTRIES &&
-         find_page(load_shared(table[index]), access) == first + length) {
+  for (size_t next = index + 1; length < size && next < NPU_TABLE_ENTRIES; ++next) {
+    if (find_page(load_shared(table[next]), access) != first + length) break;
     length += NPU_PAGE_SIZE;
   }
   return {first, std::min(length, size)};
