@@ -6,7 +6,7 @@ namespace npu::python {
 
 nb::str to_str(std::string_view text) {
   return nb::borrow<nb::str>(
-      own(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace")));
+      own(PyUnicode_DecodeUTF8(text.data(), text.size(), "backslashreplace")));
 }
 
 nb::object own(void* object) {

@@ -255,7 +255,7 @@ void define_session(nb::module_& module) {
       .def("profile", &Job::profile);
 
   static PyMethodDef methods[] = {
-      {"run", reinterpret_cast<PyCFunction>(reinterpret_cast<void*>(call_run)),
+      {"run", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_run)),
        METH_FASTCALL | METH_KEYWORDS,
        "run($self, /, *inputs, convert=False, dequantize=False, out=None, **named)\n--\n\n"
        "Runs the model on inputs given by position or by name, and gives a list of its outputs."},
