@@ -151,7 +151,8 @@ class Finder {
         const Int32s keys = key(pixel, pixels + pixel * kLanes, positions ^ rank_flip_);
         best[pixel] = hn::IfThenElse(real, hn::Max(best[pixel], keys), best[pixel]);
       }
-      pixels += search_.block_stride / sizeof(Element);
+      pixels = reinterpret_cast<const Element*>(reinterpret_cast<const std::byte*>(pixels) +
+                                                search_.block_stride);
     }
     return largest_of_each([&](int pixel) NPU_INLINE_LAMBDA { return best[pixel]; });
   }

@@ -24,10 +24,12 @@ struct Normalization {
 struct ReductionKernels {
   // These fold each column into its result, which already holds a value.
   using Fold = void (*)(const Columns&, float* results);
-  using ByteSum = void (*)(const Columns&, int32_t* results);
+  using ByteFold = void (*)(const Columns&, int32_t* results);
 
   Fold sum, maximum, minimum, product;
-  ByteSum sum_int8, sum_uint8;
+  struct ByteFolds {
+    ByteFold sum, maximum, minimum;
+  } int8, uint8;
 
   void (*normalize)(const Normalization&, const float* input, float* output, int64_t count);
 };

@@ -57,11 +57,11 @@ void fold_columns(const Columns& columns, Result* results) {
 }
 
 // Every lane ends with the fold of all.
-template <auto kCombine>
-NPU_INLINE Floats fold_lanes(Floats lanes) {
+template <auto kCombine, class Lanes>
+NPU_INLINE Lanes fold_lanes(Lanes lanes) {
+  const hn::DFromV<Lanes> tag;
   for (int width = kLanes; width > 1; width /= 2) {
-    lanes = kCombine(hn::ConcatEven(kFull<float>, lanes, lanes),
-                     hn::ConcatOdd(kFull<float>, lanes, lanes));
+    lanes = kCombine(hn::ConcatEven(tag, lanes, lanes), hn::ConcatOdd(tag, lanes, lanes));
   }
   return lanes;
 }
@@ -93,6 +93,37 @@ void fold(const Columns& columns, float* results) {
                          reinterpret_cast<const float*>(columns.source), columns.rows, kUnchanged);
   *results = hn::GetLane(kCombine(floats(*results), folded));
 }
+
+NPU_INLINE Int32s highest(Int32s left, Int32s right) {
+  return hn::Max(left, right);
+}
+
+NPU_INLINE Int32s lowest(Int32s left, Int32s right) {
+  return hn::Min(left, right);
+}
+
+// Consecutive terms of one result are folded as rows of kLanes.
+template <auto kCombine, class Byte>
+void fold_bytes(const Columns& columns, int32_t* results) {
+  if (columns.width > 1) return fold_columns<kCombine, Byte>(columns, results);
+  const auto* terms = reinterpret_cast<const Byte*>(columns.source);
+  const int64_t rows = columns.stride == 1 ? columns.rows / kLanes : 0;
+  Int32s result = integers(*results);
+  if (rows > 0) {
+    const auto later = [&](int64_t row)
+                           NPU_INLINE_LAMBDA { return load_lanes(terms + (row + 1) * kLanes); };
+    result = kCombine(
+        result, fold_lanes<kCombine>(fold_terms<kCombine>(load_lanes(terms), rows - 1, later)));
+  }
+  for (int64_t row = rows * kLanes; row < columns.rows; ++row) {
+    result = kCombine(result, integers(terms[row * columns.stride]));
+  }
+  *results = hn::GetLane(result);
+}
+
+template <class Byte>
+constexpr ReductionKernels::ByteFolds kByteFolds{
+    fold_bytes<sum<Int32s>, Byte>, fold_bytes<highest, Byte>, fold_bytes<lowest, Byte>};
 
 constexpr uint32_t bits_of(float value) {
   return __builtin_bit_cast(uint32_t, value);
@@ -135,8 +166,8 @@ const ReductionKernels Compiled<ReductionKernels, kIsa>::kernels = {
     .maximum = fold<larger, bits_of(-__builtin_inff())>,
     .minimum = fold<smaller, bits_of(__builtin_inff())>,
     .product = fold<product, bits_of(1)>,
-    .sum_int8 = fold_columns<sum<Int32s>, int8_t>,
-    .sum_uint8 = fold_columns<sum<Int32s>, uint8_t>,
+    .int8 = kByteFolds<int8_t>,
+    .uint8 = kByteFolds<uint8_t>,
     .normalize = normalize,
 };
 

@@ -97,16 +97,26 @@ void fold_integers(DataType type, const Terms& terms, int64_t* results, Combine 
   });
 }
 
+// False if there is no kernel for these terms.
+bool fold_bytes(const ReductionKernels& kernels, Kind kind, DataType type, const Terms& terms,
+                int64_t identity, int64_t* results) {
+  if ((type != kInt8 && type != kUInt8) || kind == Kind::Product ||
+      terms.count >= INT32_MAX / 256) {
+    return false;
+  }
+  const ReductionKernels::ByteFolds& folds = type == kInt8 ? kernels.int8 : kernels.uint8;
+  const auto kernel =
+      is_sum(kind) ? folds.sum : (kind == Kind::Maximum ? folds.maximum : folds.minimum);
+  int32_t narrow[kRowLength];
+  std::fill_n(narrow, terms.width, static_cast<int32_t>(identity));
+  terms.for_each_run([&](const Columns& columns) { kernel(columns, narrow); });
+  std::copy_n(narrow, terms.width, results);
+  return true;
+}
+
 void sum_integers(const ReductionKernels& kernels, DataType type, const Terms& terms,
                   int64_t* sums) {
-  if (type.is_integer() && type.bits == 8 && terms.width > 1 && terms.count < INT32_MAX / 256) {
-    int32_t narrow_sums[kRowLength];
-    std::fill_n(narrow_sums, terms.width, 0);
-    const auto kernel = type == kInt8 ? kernels.sum_int8 : kernels.sum_uint8;
-    terms.for_each_run([&](const Columns& columns) { kernel(columns, narrow_sums); });
-    std::copy_n(narrow_sums, terms.width, sums);
-    return;
-  }
+  if (fold_bytes(kernels, Kind::Sum, type, terms, 0, sums)) return;
   std::fill_n(sums, terms.width, 0);
   fold_integers(type, terms, sums, [](uint64_t sum, uint64_t term) { return sum + term; });
 }
@@ -181,6 +191,7 @@ Reducer integer_reducer(Kind kind, DataType type, const ReductionKernels* kernel
   return [=](const Terms& terms, std::byte* output) {
     int64_t results[kRowLength];
     const auto fold = [&](int64_t identity, auto combine) {
+      if (fold_bytes(*kernels, kind, type, terms, identity, results)) return;
       std::fill_n(results, terms.width, identity);
       fold_integers(type, terms, results, combine);
     };
