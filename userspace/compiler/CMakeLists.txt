@@ -1,4 +1,4 @@
 # SPDX-License-Identifier: MIT
 npu_library(npu_compiler npu_firmware)
-include(tflite/schema.cmake OPTIONAL)
-include(onnx/schema.cmake OPTIONAL)
+include(tflite/schema.cmake)
+include(onnx/schema.cmake)

@@ -14,18 +14,23 @@ namespace npu {
 namespace tflite {
 namespace {
 
+using Indices = flatbuffers::Vector<int32_t>;
 using SignatureEntries = flatbuffers::Vector<flatbuffers::Offset<schema::SignatureEntry>>;
 
 constexpr std::string_view kBatch = "batch";
 // Constants may take this much more than the file, through tables, widening and shared buffers.
 constexpr int64_t kConstantGrowth = 64;
 constexpr int64_t kConstantAllowance = 128 << 20;
+// Of all nodes in other graphs than the main one, each time that they run.
+constexpr int64_t kMostUnrolledOperands = 1 << 18;
+constexpr int kDeepestGraph = 16;
 
 const std::map<std::string_view, Converter>& converters() {
   static const auto by_name = [] {
     std::map<std::string_view, Converter> all;
-    for (const auto table : {activation_converters(), arithmetic_converters(), layer_converters(),
-                             movement_converters(), recurrent_converters()}) {
+    for (const auto table :
+         {activation_converters(), arithmetic_converters(), layer_converters(),
+          movement_converters(), recurrent_converters(), subgraph_converters()}) {
       for (const Converter& converter : table) all.emplace(converter.name, converter);
     }
     return all;
@@ -106,7 +111,34 @@ void require_known_dimensions(const std::vector<Declared>& inputs, const Compile
   }
 }
 
-class Importer {
+// Nodes have no names of their own.
+std::string_view name_of(const ModelFile& file, const schema::Operator& source) {
+  const auto outputs = elements_of(source.outputs());
+  return outputs.empty() ? "" : file.name(outputs[0]).substr(0, limits::kNameBytes);
+}
+
+void set_all(TensorMap& tensors, std::span<const int32_t> indices, const std::vector<TensorId>& ids,
+             std::string_view role) {
+  require(ids.size() == indices.size(), Code::InvalidModel, "there must be {} {}, but there are {}",
+          ids.size(), role, indices.size());
+  for (size_t i = 0; i < ids.size(); ++i) tensors.set(indices[i], ids[i]);
+}
+
+void convert(const Converter& converter, const SourceNode& node) {
+  node.builder.set_source(std::string(name_of(node.file, node.source)),
+                          std::string(converter.name));
+  set_all(node.tensors, elements_of(node.source.outputs()), converter.convert(node).ids, "outputs");
+}
+
+struct OtherGraph {
+  OtherGraph(ModelFile graph, GraphBuilder& builder)
+      : file(std::move(graph)), tensors(file, builder) {}
+
+  ModelFile file;
+  TensorMap tensors;
+};
+
+class Importer final : OtherGraphs {
  public:
   explicit Importer(const Bytes& bytes)
       : file_(bytes),
@@ -149,23 +181,50 @@ class Importer {
 
   void add_node(size_t position, const schema::Operator& source) {
     const auto outputs = elements_of(source.outputs());
-    // Nodes have no names of their own.
-    const std::string_view name =
-        outputs.empty() ? "" : file_.name(outputs[0]).substr(0, limits::kNameBytes);
     const std::string operator_name = file_.operator_name(source);
     try {
       const Converter& converter = find_converter(operator_name, file_.is_custom(source));
       if (reads_lost_tensor(source)) return stand_in_for(outputs);
-      builder_.set_source(std::string(name), operator_name);
-      const SourceNode node{file_, source, builder_, tensors_};
-      const Results results = converter.convert(node);
-      require(results.ids.size() == outputs.size(), Code::InvalidModel,
-              "the node must have {} outputs, but has {}", results.ids.size(), outputs.size());
-      for (size_t i = 0; i < outputs.size(); ++i) tensors_.set(outputs[i], results.ids[i]);
+      depth_ = 0;
+      convert(converter, {file_, source, builder_, tensors_, *this});
     } catch (const Failure& failure) {
-      refusals_.add(position, name, operator_name, failure);
+      refusals_.add(position, name_of(file_, source), operator_name, failure);
       stand_in_for(outputs);
     }
+  }
+
+  std::vector<TensorId> add_graph(int32_t index, const std::vector<TensorId>& inputs) override {
+    require(++depth_ <= kDeepestGraph, Code::LimitExceeded, "graphs are nested more than {} deep",
+            kDeepestGraph);
+    auto& [file, tensors] =
+        others_.try_emplace(index, file_.other_graph(index), builder_).first->second;
+    const schema::Graph& graph = file.graph();
+    count_unrolled(graph.inputs(), graph.outputs());
+    set_all(tensors, elements_of(graph.inputs()), inputs, "inputs to a graph");
+    for (uint32_t i = 0; i < count_of(graph.operators()); ++i) {
+      const schema::Operator& source = *graph.operators()->Get(i);
+      count_unrolled(source.inputs(), source.outputs());
+      const std::string name = file.operator_name(source);
+      try {
+        convert(find_converter(name, file.is_custom(source)),
+                {file, source, builder_, tensors, *this});
+      } catch (const Failure& failure) {
+        fail(failure.code(), "in graph {}, {}: {}", index, name, failure.what());
+      }
+      count_new_constants();
+    }
+    std::vector<TensorId> outputs;
+    outputs.reserve(count_of(graph.outputs()));
+    for (const int32_t output : elements_of(graph.outputs()))
+      outputs.push_back(tensors.get(output));
+    --depth_;
+    return outputs;
+  }
+
+  void count_unrolled(const Indices* inputs, const Indices* outputs) {
+    unrolled_operands_ += int64_t{1} + count_of(inputs) + count_of(outputs);
+    require(unrolled_operands_ <= kMostUnrolledOperands, Code::LimitExceeded,
+            "once unrolled, the model's loops have more than {} operands", kMostUnrolledOperands);
   }
 
   void count_new_constants() {
@@ -211,6 +270,9 @@ class Importer {
   int64_t constant_limit_;
   int64_t constant_bytes_ = 0;
   size_t counted_tensors_ = 0;
+  std::map<int32_t, OtherGraph> others_;
+  int depth_ = 0;
+  int64_t unrolled_operands_ = 0;
 };
 
 }  // namespace

@@ -79,12 +79,21 @@ Bytes unpack_nibbles(const Bytes& packed, int64_t count) {
 }  // namespace
 
 ModelFile::ModelFile(const Bytes& file) : file_(aligned(file)), model_(verified_model(file_.view)) {
-  check_indices();
-}
-
-void ModelFile::check_indices() const {
   // Tables can share one long vector, which would make a small file cost quadratic time.
   auto budget = static_cast<int64_t>(file_.view.size()) + limits::kTensors;
+  for (int32_t index = 0; std::cmp_less(index, count_of(model_->graphs())); ++index) {
+    other_graph(index).check_indices(budget);
+  }
+}
+
+ModelFile ModelFile::other_graph(int32_t index) const {
+  require_index(index, count_of(model_->graphs()), "graph");
+  ModelFile other = *this;
+  other.graph_ = index;
+  return other;
+}
+
+void ModelFile::check_indices(int64_t& budget) const {
   const auto spend = [&](int64_t items) {
     budget -= items;
     require(budget >= 0, Code::InvalidModel,
@@ -107,6 +116,7 @@ void ModelFile::check_indices() const {
     spend(name(i).size());
     if (declared.quantization() != nullptr) spend(count_of(declared.quantization()->scales()));
   }
+  spend(int64_t{tensors} + count_of(graph().operators()));
   check_tensors(graph().inputs(), false);
   check_tensors(graph().outputs(), false);
   for (uint32_t i = 0; i < count_of(graph().operators()); ++i) {
@@ -174,15 +184,19 @@ Quantization ModelFile::declared_quantization(int32_t index) const {
   const uint32_t zero_points = count_of(declared->zero_points());
   require(zero_points == 1 || zero_points == scales.size(), Code::InvalidModel,
           "tensor {} has {} scales but {} zero points", index, scales.size(), zero_points);
-  for (size_t i = 0; i < scales.size(); ++i) {
+  result.zero_points.resize(zero_points);
+  const uint8_t* stored = declared->zero_points()->Data();
+  for (int32_t& zero_point : result.zero_points) {
     // The verifier only holds a vector to the alignment of its length.
     int64_t value = 0;
-    std::memcpy(&value, declared->zero_points()->Data() + i % zero_points * sizeof value,
-                sizeof value);
-    require(std::in_range<int32_t>(value), Code::InvalidModel,
-            "tensor {} has the zero point {}, which its type cannot hold", index, value);
-    result.zero_points.push_back(static_cast<int32_t>(value));
+    std::memcpy(&value, std::exchange(stored, stored + sizeof value), sizeof value);
+    if (!std::in_range<int32_t>(value)) {
+      fail(Code::InvalidModel, "tensor {} has the zero point {}, which its type cannot hold", index,
+           int64_t{value});
+    }
+    zero_point = static_cast<int32_t>(value);
   }
+  result.zero_points.resize(scales.size(), result.zero_points[0]);
   // Some converters leave the weights' axis on tensors that have only one.
   if (scales.size() > 1) result.axis = count_of(tensor(index).shape()) == 1 ? 0 : declared->axis();
   return result;

@@ -29,13 +29,15 @@ inline std::string_view text_of(const flatbuffers::String* text) {
   return text == nullptr ? std::string_view() : text->string_view();
 }
 
-// The main graph of a verified file, in which every index refers to something that exists.
+// One graph of a verified file, in which every index refers to something that exists.
 class ModelFile {
  public:
+  // Gives the main graph.
   explicit ModelFile(const Bytes& file);
+  ModelFile other_graph(int32_t index) const;
 
-  const schema::Graph& graph() const { return *model_->graphs()->Get(0); }
-  // Null if the file has none for this graph.
+  const schema::Graph& graph() const { return *model_->graphs()->Get(graph_); }
+  // Null if the file has none for the main graph.
   const schema::Signature* signature() const;
   // "CONV_2D", or a custom operator's own name.
   std::string operator_name(const schema::Operator& source) const;
@@ -53,12 +55,13 @@ class ModelFile {
   Bytes elements(int32_t index) const;
 
  private:
-  void check_indices() const;
+  void check_indices(int64_t& budget) const;
   schema::Builtin builtin(const schema::Operator& source) const;
   Bytes stored_bytes(int32_t index) const;
 
   Bytes file_;
   const schema::Model* model_;
+  int32_t graph_ = 0;
 };
 
 // Expands the values of a sparse tensor, each of `element_bytes`, with zeros between them.

@@ -77,14 +77,16 @@ TensorId SourceNode::relabel(TensorId id, const Encoding& encoding) const {
 
 TensorId SourceNode::dequantized(TensorId id) const {
   if (id == kAbsent || builder.tensor(id).type == kFloat32) return id;
+  std::optional<TensorId>& real = tensors.dequantized(id);
+  if (real) return *real;
   const Tensor tensor = builder.tensor(id);
-  if (tensor.type == kFloat16) return builder.add(format::CastT{}, {id}, {kFloat32});
+  if (tensor.type == kFloat16) return real.emplace(builder.add(format::CastT{}, {id}, {kFloat32}));
   if (tensor.type == kUInt8 && tensor.quantized() && tensor.constant) {
     // Early converters declared such weights unsigned, though they are signed and symmetric.
     const Encoding symmetric{kInt8, Quantization::per_tensor(tensor.quantization.scale(), 0)};
     id = builder.add_constant(tensor.shape, symmetric, *tensor.constant);
   }
-  return builder.add(format::ConvertT{}, {id}, {kFloat32});
+  return real.emplace(builder.add(format::ConvertT{}, {id}, {kFloat32}));
 }
 
 TensorId SourceNode::zeros(const Shape& shape, Encoding encoding) const {

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <utility>
@@ -20,11 +22,23 @@ class TensorMap {
   // Adds a constant on its first use. Fails for a tensor that nothing has computed yet.
   TensorId get(int32_t index);
   void set(int32_t index, TensorId id);
+  // Where to keep a constant's real values, so that the rounds of a loop share them.
+  std::optional<TensorId>& dequantized(TensorId id) { return dequantized_[id]; }
 
  private:
   const ModelFile& file_;
   GraphBuilder& builder_;
   std::vector<TensorId> ids_;
+  std::map<TensorId, std::optional<TensorId>> dequantized_;
+};
+
+class OtherGraphs {
+ public:
+  // Adds the nodes of one of the file's graphs, with these inputs, and gives its outputs.
+  virtual std::vector<TensorId> add_graph(int32_t index, const std::vector<TensorId>& inputs) = 0;
+
+ protected:
+  ~OtherGraphs() = default;
 };
 
 // One of the file's operators, as its converter sees it.
@@ -33,6 +47,7 @@ struct SourceNode {
   const schema::Operator& source;
   GraphBuilder& builder;
   TensorMap& tensors;
+  OtherGraphs& graphs;
 
   // Every field has its default if the node has no options.
   template <class Options>
@@ -104,5 +119,6 @@ std::span<const Converter> arithmetic_converters();
 std::span<const Converter> layer_converters();
 std::span<const Converter> movement_converters();
 std::span<const Converter> recurrent_converters();
+std::span<const Converter> subgraph_converters();
 
 }  // namespace npu::tflite

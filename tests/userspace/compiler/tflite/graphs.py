@@ -177,6 +177,18 @@ class Graph:
         self.story.append(f"{name} {fields} {describe(inputs)} -> {describe(results)}")
         return results if many else results[0]
 
+    def subgraph(self, like, build):
+        """Adds a graph whose outputs `build` gives from inputs like those of `like`."""
+        outer, self.main = self.main, schema.SubGraphT()
+        self.main.tensors, self.main.operators = [], []
+        self.model.subgraphs.append(self.main)
+        index = len(self.model.subgraphs) - 1
+        inputs = [self.tensor(value, value.shape) for value in like]
+        self.main.inputs = [value.index for value in inputs]
+        self.main.outputs = [value.index for value in build(*inputs)]
+        self.main = outer
+        return index
+
     def file(self):
         builder = flatbuffers.Builder()
         builder.Finish(self.model.Pack(builder), b"TFL3")
@@ -200,7 +212,7 @@ class Graph:
 
 # Where the first version of an operator is not registered, or lacks a type.
 NEWEST_VERSIONS = {"BROADCAST_TO": 3}
-ONLY_IN_THE_ORDINARY_RESOLVER = {"CEIL", "ELU", "ROUND"}
+ONLY_IN_THE_ORDINARY_RESOLVER = {"CEIL", "CUMSUM", "ELU", "ROUND", "STABLEHLO_COMPOSITE"}
 
 
 def describe(values):

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 import numpy as np
-from graphs import BYTES, NUMBERS, QUANTIZED, RESOLVERS, Graph, Value, every, graphs
+from graphs import BYTES, NUMBERS, QUANTIZED, Graph, Value, every, graphs
 
 WIDE = ["int32", "int64"]
 BINARY_TYPES = {
@@ -204,7 +204,6 @@ def test_running_sums(dtype):
         source = graph.input(dtype, graph.shape())
         axis = graph.integers(graph.between(-len(source.shape), len(source.shape) - 1))
         options = dict(exclusive=graph.coin(), reverse=graph.coin())
-        graph.resolver = RESOLVERS.BUILTIN_WITHOUT_DEFAULT_DELEGATES  # the reference lacks it
         graph.add("CUMSUM", [source, axis], dtype, "Cumsum", **options)
         graph.check()
 
