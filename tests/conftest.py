@@ -29,7 +29,7 @@ class Program:
 
     def __call__(self, *arguments, status=0, env=None, **options):
         done = subprocess.run(
-            [self.path, *map(str, arguments)],
+            [*os.environ.get("NPU_EMULATOR", "").split(), self.path, *map(str, arguments)],
             env={**os.environ, "NPU_DEVICE": "embedded", **(env or {})},
             capture_output=True,
             text=True,

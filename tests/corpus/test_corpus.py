@@ -21,6 +21,8 @@ ISA_FLAGS = {
 }
 CPU_FLAGS = set(Path("/proc/cpuinfo").read_text().split())
 ISAS = [isa for isa, flags in ISA_FLAGS.items() if flags <= CPU_FLAGS]
+if os.environ.get("NPU_EMULATOR") == "qemu-aarch64":
+    ISAS = ["portable", "neon-dot"]
 
 
 @dataclass
