@@ -13,7 +13,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set(npu_flags_Avx512Vnni ${npu_flags_Avx2} -march=x86-64-v4 -mavx512vnni -mavx512vbmi)
 elseif(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   list(APPEND npu_isas NeonDot)
-  set(npu_flags_NeonDot -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod)
+  # Highway asks for the cryptographic extension, though nothing here uses it.
+  set(npu_flags_NeonDot -DHWY_COMPILE_ONLY_STATIC -march=armv8.2-a+dotprod+crypto)
 endif()
 
 function(npu_add_vector_sources target)

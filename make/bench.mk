@@ -1,8 +1,23 @@
 # SPDX-License-Identifier: MIT
-# BENCH_FLAGS goes to tools/benchmarks/peers, as in: make bench BENCH_FLAGS='--threads 2 kws'
+# docs/performance.md describes these. BENCH_FLAGS goes to tools/benchmarks/peers, as in:
+#   make bench-peers BENCH_FLAGS='--threads 2 kws'
 
-.PHONY: bench
+.PHONY: bench bench-peers bench-library
 
-bench: python
-	@PYTHONPATH=$(BUILD)/python "$$(scripts/python-env bench)/bin/python" -B tools/benchmarks/peers \
-		$(BENCH_FLAGS)
+PEERS = PYTHONPATH=$(BUILD)/python "$$(scripts/python-env bench)/bin/python" -B tools/benchmarks/peers
+
+bench: BENCH_FLAGS = --chart docs/speed.svg
+bench: bench-peers bench-library bench-driver
+	@$(PEERS) --only runs --threads 2
+	@for isa in avx-vnni avx2; do \
+	  if grep -qw "$$(echo $$isa | tr - _)" /proc/cpuinfo; then \
+	    NPU_ISA=$$isa $(PEERS) --only runs || exit; \
+	  fi; \
+	done
+
+bench-peers: python
+	@$(PEERS) $(BENCH_FLAGS)
+
+bench-library: everything
+	@$(BUILD)/bin/npu bench --device embedded $(SMALL_MODEL)
+	@$(BUILD)/bin/conversion-benchmark

@@ -51,12 +51,26 @@ def report_calls(models: list[Model], rounds: int) -> None:
         print(line(what, figure(ours), figure(theirs), f"{theirs / ours:.2f}x"))
 
 
+def report_scaling() -> None:
+    # Not imported by the processes that time the peers.
+    from scaling import BASE, TENFOLD, Workload, time_workload
+
+    def best_of_three(work: Workload) -> tuple[float, float]:
+        return min(in_new_process(time_workload, work) for _ in range(3))
+
+    time, memory = best_of_three(BASE)
+    print(heading("Ten times the", "Time", "Memory"))
+    for what, work in TENFOLD.items():
+        longer, larger = best_of_three(work)
+        print(line(what, f"{longer / time:.1f}x", f"{larger / memory:.1f}x"), flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("names", nargs="*", help="only the models whose names hold one of these")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--only", choices=["runs", "starts", "calls"])
+    parser.add_argument("--only", choices=["runs", "starts", "calls", "scaling"])
     parser.add_argument("--chart", type=Path, help="where to write an SVG chart of the runs")
     options = parser.parse_args()
     if "NPU_CORPUS" not in os.environ:
@@ -86,6 +100,9 @@ def main() -> None:
     if options.only in (None, "calls"):
         print()
         report_calls(models, options.rounds)
+    if options.only in (None, "scaling"):
+        print()
+        report_scaling()
 
 
 if __name__ == "__main__":

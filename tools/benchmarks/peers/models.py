@@ -101,15 +101,24 @@ def _status_mebibytes(field: str) -> float:
     return int(found[1]) / 1024
 
 
+def forget_peak_memory() -> float:
+    """Returns the MiB in use, which is the new peak."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return _status_mebibytes("VmRSS")
+
+
+def peak_mebibytes() -> float:
+    return _status_mebibytes("VmHWM")
+
+
 def _start(runtime: str, path: Path, model: Model) -> tuple[float, float]:
     inputs = model.arrays("input")[0]
     load = RUNTIMES[runtime]()
-    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    before = _status_mebibytes("VmRSS")
+    before = forget_peak_memory()
     start = time.perf_counter()
     run = load(path, 1)
     run(inputs)
-    return (time.perf_counter() - start) * 1e3, _status_mebibytes("VmHWM") - before
+    return (time.perf_counter() - start) * 1e3, peak_mebibytes() - before
 
 
 def time_starts(model: Model, rounds: int) -> dict[str, tuple[float, float]]:

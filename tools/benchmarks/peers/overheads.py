@@ -35,6 +35,7 @@ def _rivals(model_path: Path) -> Iterator[tuple[str, Action, Action]]:
     reals = np.random.default_rng(0).random(tensor.shape, np.float32)
     source = npu.Format("float32")
     scale, zero_point, limits = tensor.scale, tensor.zero_point, np.iinfo(tensor.dtype.dtype)
+    assert isinstance(scale, float) and isinstance(zero_point, int)
     yield (
         f"Quantising {reals.nbytes // 1024} KiB; NumPy",
         lambda: tensor.convert(reals, source),

@@ -42,7 +42,7 @@ def litert() -> Loader:
     from ai_edge_litert.interpreter import Interpreter
 
     def load(path: Path, threads: int) -> Run:
-        interpreter = None
+        interpreter: Any = None
         with contextlib.suppress(ValueError):
             interpreter = Interpreter(str(path), num_threads=threads)
         if interpreter is None:
@@ -50,7 +50,9 @@ def litert() -> Loader:
         interpreter.allocate_tensors()
         sources = [detail["index"] for detail in interpreter.get_input_details()]
         results = [detail["index"] for detail in interpreter.get_output_details()]
-        put, invoke, get = interpreter.set_tensor, interpreter.invoke, interpreter.get_tensor
+        put: Callable[[int, Any], None] = interpreter.set_tensor
+        invoke: Callable[[], None] = interpreter.invoke
+        get: Callable[[int], Any] = interpreter.get_tensor
 
         def run_single(inputs: Sequence[Any]) -> Sequence[Any]:
             put(sources[0], inputs[0])
