@@ -141,6 +141,11 @@ class Job {
   }
 
   void cancel() const { request_.cancel(); }
+  // Also stops a run that another thread is about to start.
+  void abandon() {
+    abandoned_ = true;
+    cancel();
+  }
 
  private:
   // A request takes one thread at a time, and the GIL guards the flag.
@@ -158,6 +163,7 @@ class Job {
 
   void execute(npu_profiling profiling) {
     arguments_.refresh();
+    if (abandoned_) throw Error(NPU_CANCELLED, "the job was cancelled");
     request_.set_profiling(profiling);
     if (std::exchange(fenced_, false) || !in_place_) return run_interruptibly(request_);
     const WithoutGil released;
@@ -169,6 +175,7 @@ class Job {
   bool in_place_;
   bool fenced_ = false;
   bool in_use_ = false;
+  bool abandoned_ = false;
 };
 
 class TaskPipeline {
@@ -251,6 +258,7 @@ void define_session(nb::module_& module) {
   nb::class_<Job>(module, "Job")
       .def("run", &Job::run)
       .def("cancel", &Job::cancel)
+      .def("_abandon", &Job::abandon)
       .def("wait_for_fence", &Job::wait_for_fence, "fd"_a)
       .def("profile", &Job::profile);
 

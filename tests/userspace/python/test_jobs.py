@@ -202,6 +202,7 @@ def test_ctrl_c_interrupts_other_waits_and_the_session_carries_on(doubling, pipe
     job, ends = doubling.prepare(ITEMS[0]), os.pipe()
     job.wait_for_fence(ends[0])
     interrupt(job.run)
+    os.write(ends[1], b"!")
     for end in ends:
         os.close(end)
     assert_array_equal(job.run()[0], 2 * ITEMS[0])

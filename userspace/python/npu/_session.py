@@ -48,7 +48,7 @@ class Session(_native.Session):
 
         job = self.prepare(*inputs, **named)
         future: Future[Outputs] = Future()
-        future.add_done_callback(lambda _: job.cancel())
+        future.add_done_callback(lambda _: job._abandon())
         runner: ThreadPoolExecutor = vars(self).setdefault("_runner", ThreadPoolExecutor(1, "npu"))
         runner.submit(_complete, job, future)
         return future
@@ -73,7 +73,7 @@ class Session(_native.Session):
 def _complete(job: _native.Job, future: Future[Outputs]) -> None:
     # The future counts as pending until the end, so that a running job can be cancelled.
     try:
-        outputs = [] if future.cancelled() else job.run()
+        outputs = job.run()
     except Exception as error:
         if future.set_running_or_notify_cancel():
             future.set_exception(error)
