@@ -2,6 +2,8 @@
 #ifndef NPU_FAKE_H
 #define NPU_FAKE_H
 
+#include <linux/device.h>
+
 #include <kunit/test.h>
 
 #include "npu_client.h"
