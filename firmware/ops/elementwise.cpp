@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "base/arithmetic.h"
 #include "firmware/ops/fixed_point.h"
 #include "firmware/ops/lookup.h"
 #include "firmware/ops/region.h"
@@ -226,13 +227,16 @@ class Chain {
     chunk_ = direct ? INT32_MAX : chunk_ / granule_ * granule_;
   }
 
-  void add_step(Plan& plan) const {
-    plan.add_step(share_out(
-        output_.bytes() / output_bytes_ / granule_, nanoseconds_ * static_cast<double>(granule_),
-        [*this](const Frame& frame, int64_t first, int64_t last) {
-          run(frame, first * granule_, last * granule_);
-        },
-        (std::ssize(sources_) + 2) * kChunkBytes));
+  void add_step(Plan& plan, const Tensor& output) const {
+    const int64_t count = output_.bytes() / output_bytes_;
+    const int64_t unit = std::lcm(granule_, kBufferAlignment);
+    plan.add_step({.units = divide_up(count, unit),
+                   .nanoseconds = nanoseconds_ * static_cast<double>(count),
+                   .workspace = (std::ssize(sources_) + 2) * kChunkBytes,
+                   .passes = output_.storage == Storage::Blocked ? plan.passes_over(output) : 1,
+                   .run = [*this, count, unit](const Frame& frame, int64_t first, int64_t last) {
+                     run(frame, first * unit, std::min(last * unit, count));
+                   }});
   }
 
  private:
@@ -320,7 +324,7 @@ void lower_elementwise(const Node& node, Plan& plan) {
     plan.absorb(*next);
     nodes.push_back({node.program, *next});
   }
-  Chain(nodes, plan, storage).add_step(plan);
+  Chain(nodes, plan, storage).add_step(plan, nodes.back().output());
 }
 
 }  // namespace npu

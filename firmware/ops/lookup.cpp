@@ -12,7 +12,7 @@
 namespace npu {
 namespace {
 
-constexpr int64_t kUnitElements = 1024;
+constexpr int64_t kUnitElements = 256;
 
 std::vector<Shape> check(const Node& node) {
   const Tensor& input = node.input(0);
@@ -99,6 +99,7 @@ void lower_byte_function(const Node& node, Plan& plan, TensorId input,
   const double nanoseconds_per_byte = plan.isa() == Isa::Avx512Vnni ? 0.015 : 0.15;
   plan.add_step({.units = divide_up(count, kUnitElements),
                  .nanoseconds = nanoseconds_per_byte * static_cast<double>(count),
+                 .passes = blocked ? plan.passes_over(node.output()) : 1,
                  .run = [=](const Frame& frame, int64_t first, int64_t last) {
                    const int64_t start = first * kUnitElements;
                    kernel(frame.at<uint8_t>(table), frame.at<uint8_t>(source + start),

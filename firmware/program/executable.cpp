@@ -11,9 +11,13 @@ namespace {
 constexpr int kMaxThreads = 256;
 constexpr int64_t kBytesBetweenYields = 128 << 10;
 
+int checked_threads(const Target& target) {
+  require(target.threads >= 1 && target.threads <= kMaxThreads, Code::InvalidArgument,
+          "the thread count must be from 1 to {}, not {}", kMaxThreads, target.threads);
+  return target.threads;
+}
+
 Footprint footprint_of(const Schedule& schedule, int threads) {
-  require(threads >= 1 && threads <= kMaxThreads, Code::InvalidArgument,
-          "the thread count must be from 1 to {}, not {}", kMaxThreads, threads);
   const int64_t session =
       checked_add(schedule.workspace_offset, checked_multiply(schedule.workspace_bytes, threads));
   const int64_t total = checked_add(session, schedule.constant_bytes);
@@ -56,7 +60,8 @@ void fill_constants(const Program& program, const Schedule& schedule, std::byte*
 }  // namespace
 
 Footprint measure_footprint(const Program& program, const Target& target, Pacer* pacer) {
-  return footprint_of(Plan::make(program, target.isa, pacer), target.threads);
+  return footprint_of(Plan::make(program, target.isa, checked_threads(target), pacer),
+                      target.threads);
 }
 
 Executable::Executable(const Program& program, const Target& target, Pacer* pacer)
@@ -64,7 +69,7 @@ Executable::Executable(const Program& program, const Target& target, Pacer* pace
       inputs_(describe(program, program.inputs)),
       outputs_(describe(program, program.outputs)),
       operations_(program.operations.size()),
-      schedule_(Plan::make(program, target.isa, pacer)),
+      schedule_(Plan::make(program, target.isa, checked_threads(target), pacer)),
       constants_(Mapping::working(footprint().constant_bytes)) {
   fill_constants(program, schedule_, constants_.data(), pacer);
   schedule_.constants.clear();

@@ -14,6 +14,7 @@ namespace {
 
 constexpr double kCopyNanosecondsPerByte = 0.04;
 constexpr double kFillNanosecondsPerByte = 0.3;
+constexpr int64_t kPixelsWorthSharing = 48;
 constexpr size_t kMaxFillSources = 32;
 
 int64_t channels_of(const Shape& shape) {
@@ -40,17 +41,18 @@ Conversion conversion_of(const Tensor& tensor, Storage from, Storage to, Isa isa
 
 }  // namespace
 
-Schedule Plan::make(const Program& program, Isa isa, Pacer* pacer) {
-  Plan plan(program, isa);
+Schedule Plan::make(const Program& program, Isa isa, int threads, Pacer* pacer) {
+  Plan plan(program, isa, threads);
   plan.lower_operations(pacer);
   for (const Port& port : program.outputs) plan.deliver_output(port.tensor);
   place_buffers(plan.schedule_);
   return std::move(plan.schedule_);
 }
 
-Plan::Plan(const Program& program, Isa isa)
+Plan::Plan(const Program& program, Isa isa, int threads)
     : program_(program),
       isa_(isa),
+      threads_(threads),
       tensors_(program.tensors.size()),
       absorbed_(program.operations.size()) {
   for (const Port& port : program.inputs) {
@@ -103,6 +105,14 @@ void Plan::deliver_output(TensorId tensor) {
 int64_t Plan::blocked_bytes(const Tensor& tensor) const {
   return round_up(channels_of(tensor.shape), block()) * pixels_of(tensor.shape) *
          tensor.type.bytes();
+}
+
+bool Plan::shares_pixels(int64_t pixels) const {
+  return threads_ > 1 && pixels >= kPixelsWorthSharing * threads_;
+}
+
+int64_t Plan::passes_over(const Tensor& tensor) const {
+  return shares_pixels(pixels_of(tensor.shape)) ? divide_up(channels_of(tensor.shape), block()) : 1;
 }
 
 Place Plan::read(TensorId tensor, Storage storage) {
@@ -202,6 +212,10 @@ Place Plan::allocate(TensorId tensor, Storage storage) {
   const bool dense = storage == Storage::Dense;
   const Place place = temporary(dense ? described.bytes() : blocked_bytes(described));
   schedule_.buffers[place.buffer].dense = dense;
+  if (!dense && threads_ > 1) {
+    schedule_.buffers[place.buffer].plane =
+        pixels_of(described.shape) * block() * described.type.bytes();
+  }
   return place;
 }
 

@@ -29,11 +29,17 @@ enum class Storage {
 // not written, up to kGuardBytes beyond either end.
 class Plan {
  public:
-  static Schedule make(const Program& program, Isa isa, Pacer* pacer);
+  static Schedule make(const Program& program, Isa isa, int threads, Pacer* pacer);
 
   Isa isa() const { return isa_; }
   int block() const { return lanes_of(isa_); }
   int64_t blocked_bytes(const Tensor& tensor) const;
+
+  int threads() const { return threads_; }
+  // Threads divide a large image by its pixels, and a small one by its channels.
+  bool shares_pixels(int64_t pixels) const;
+  // For Step::passes, where the units follow a blocked tensor's memory.
+  int64_t passes_over(const Tensor& tensor) const;
 
   // The storage that the tensor's producer chose.
   Storage storage(TensorId tensor) const { return tensors_[tensor].storage; }
@@ -73,7 +79,7 @@ class Plan {
     Place& in(Storage wanted) { return wanted == Storage::Dense ? dense : blocked; }
   };
 
-  Plan(const Program& program, Isa isa);
+  Plan(const Program& program, Isa isa, int threads);
   void lower_operations(Pacer* pacer);
   void deliver_output(TensorId tensor);
   Place allocate(TensorId tensor, Storage storage);
@@ -85,6 +91,7 @@ class Plan {
 
   const Program& program_;
   Isa isa_;
+  int threads_;
   std::vector<Held> tensors_;
   std::vector<bool> absorbed_;
   int32_t operation_ = 0;

@@ -3,12 +3,17 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
+#include <utility>
 
 #include "base/arithmetic.h"
 
 namespace npu {
 namespace {
+
+// What keeping planes apart may multiply the scratch memory by.
+constexpr int64_t kMostGrowth = 3;
 
 int64_t room_for(int64_t bytes) {
   return round_up(bytes, kBufferAlignment);
@@ -77,22 +82,46 @@ int64_t place_in_a_row(std::vector<Buffer>& buffers, Buffer::Kind kind, int64_t 
   return start;
 }
 
-int64_t place_scratch(std::vector<Buffer>& buffers, int64_t start) {
-  Arena arena;
+// With `by_plane`, each size of plane has an arena of its own.
+int64_t place_scratch(std::vector<Buffer>& buffers, int64_t start, bool by_plane) {
+  std::map<int64_t, Arena> arenas;
+  const auto plane_of = [&](const Buffer& buffer) { return by_plane ? buffer.plane : 0; };
+  const auto room_of = [&](const Buffer& buffer) {
+    return round_up(buffer.bytes,
+                    std::lcm(std::max<int64_t>(plane_of(buffer), 1), kBufferAlignment));
+  };
   std::multimap<int32_t, const Buffer*> in_use;
   for (Buffer& buffer : buffers) {
     if (buffer.kind != Buffer::Kind::Scratch) continue;
-    buffer.offset = start;
+    buffer.offset = 0;
     if (buffer.bytes == 0) continue;
     while (!in_use.empty() && in_use.begin()->first < buffer.first_use) {
       const Buffer& finished = *in_use.begin()->second;
-      arena.give_back(finished.offset - start, room_for(finished.bytes));
+      arenas[plane_of(finished)].give_back(finished.offset, room_of(finished));
       in_use.erase(in_use.begin());
     }
-    buffer.offset = checked_add(start, arena.take(room_for(buffer.bytes)));
+    buffer.offset = arenas[plane_of(buffer)].take(room_of(buffer));
     in_use.emplace(buffer.last_use, &buffer);
   }
-  return checked_add(start, arena.size());
+
+  std::map<int64_t, int64_t> starts;
+  int64_t end = start;
+  for (const auto& [plane, arena] : arenas) {
+    starts[plane] = std::exchange(end, checked_add(end, arena.size()));
+  }
+  for (Buffer& buffer : buffers) {
+    if (buffer.kind != Buffer::Kind::Scratch) continue;
+    buffer.offset += buffer.bytes == 0 ? start : starts[plane_of(buffer)];
+  }
+  return end;
+}
+
+int64_t place_scratch(std::vector<Buffer>& buffers, int64_t start) {
+  const int64_t tight = place_scratch(buffers, start, false);
+  if (std::ranges::none_of(buffers, &Buffer::plane)) return tight;
+  const int64_t apart = place_scratch(buffers, start, true);
+  return (apart - start) / kMostGrowth <= tight - start ? apart
+                                                        : place_scratch(buffers, start, false);
 }
 
 }  // namespace

@@ -29,6 +29,9 @@ struct Buffer {
   int64_t offset = 0;
   // Only ever used as a dense tensor, so the caller's memory could take its place.
   bool dense = false;
+  // The bytes of one block of channels, for a tensor that threads share. It reuses memory only in
+  // step with planes of that size, so that a cache line keeps to the core that wrote it last.
+  int64_t plane = 0;
 };
 
 // A planned program.

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstring>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "firmware/program/thread_pool.h"
 
@@ -13,7 +14,7 @@ namespace {
 
 constexpr double kNanosecondsBetweenYields = 100'000;
 // Below this, handing work to another core costs more than it saves.
-constexpr double kNanosecondsWorthSharing = 2'500;
+constexpr double kNanosecondsWorthSharing = 1'500;
 constexpr double kTransferNanosecondsPerByte = 0.1;
 
 int64_t now() {
@@ -70,24 +71,34 @@ class Session::Run {
  private:
   void run(const Step& step, int threads) {
     if (threads > 1 && step.units > 1 && step.nanoseconds >= kNanosecondsWorthSharing) {
-      in_tiles(step.units, step.nanoseconds / threads,
-               [&](int64_t first, int64_t last) { session_.pool_->run(step, first, last); });
+      const double nanoseconds = step.nanoseconds / threads;
+      const int64_t slices = slices_for(step.units / threads, nanoseconds);
+      for (int64_t slice = 0; slice < slices; ++slice) {
+        session_.pool_->run(step, slice, slices);
+        spend(nanoseconds / static_cast<double>(slices));
+      }
     } else {
       in_tiles(step.units, step.nanoseconds,
                [&](int64_t first, int64_t last) { step.run(frame_, first, last); });
     }
   }
 
+  int64_t slices_for(int64_t units, double nanoseconds) const {
+    if (nanoseconds <= 2 * kNanosecondsBetweenYields || options_.pacer == nullptr) return 1;
+    return std::max<int64_t>(static_cast<int64_t>(std::min(nanoseconds / kNanosecondsBetweenYields,
+                                                           static_cast<double>(units))),
+                             1);
+  }
+
   template <class Work>
   void in_tiles(int64_t units, double nanoseconds, const Work& work) {
-    if (nanoseconds <= 2 * kNanosecondsBetweenYields || options_.pacer == nullptr) {
+    const int64_t slices = slices_for(units, nanoseconds);
+    if (slices == 1) {
       work(0, units);
       spend(nanoseconds);
       return;
     }
-    const double per_unit = nanoseconds / static_cast<double>(units);
-    const int64_t tile = (static_cast<int64_t>(kNanosecondsBetweenYields / per_unit) + 1) *
-                         session_.executable_->target().threads;
+    const int64_t tile = divide_up(units, slices);
     for (int64_t first = 0; first < units; first += tile) {
       work(first, std::min(first + tile, units));
       spend(kNanosecondsBetweenYields);

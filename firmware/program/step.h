@@ -35,6 +35,9 @@ struct Step {
   // threads are worth waking. A unit should stay under about 100 us.
   double nanoseconds = 0;
   int64_t workspace = 0;
+  // The units pass over an image this many times. A thread takes the same part of each pass, and so
+  // finds its pixels in its own cache from step to step.
+  int64_t passes = 1;
   // Does units [first, last). It holds copies of what it needs, never a reference to the program,
   // and does not allocate. It may fail() on bad data, such as an index out of range.
   std::function<void(const Frame&, int64_t first, int64_t last)> run;

@@ -3,14 +3,13 @@
 
 #include <hwy/cache_control.h>
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
 namespace npu {
 namespace {
 
-// A thread works through its own share first, so that its cache holds the same part of each layer.
-constexpr int kPiecesPerShare = 2;
 constexpr auto kSpinTime = std::chrono::microseconds(100);
 
 template <class Condition>
@@ -23,6 +22,25 @@ bool spin_until(const Condition& condition) {
     }
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
+}
+
+// A share is the same part of every pass. Slices divide those parts, laid end to end.
+void run_share(const Step& step, const Frame& frame, int64_t share, int64_t shares, int64_t slice,
+               int64_t slices) {
+  const int64_t passes = std::min(step.passes, step.units);
+  const auto position = [&](int64_t pass, int64_t fraction) {
+    const __int128_t parts = (__int128_t{pass} * shares + share) * slices + fraction;
+    return static_cast<int64_t>(parts * step.units / (__int128_t{passes} * shares * slices));
+  };
+  // In `slices`ths of a pass.
+  for (int64_t at = slice * passes, end = at + passes; at < end;) {
+    const int64_t pass = at / slices;
+    const int64_t until = std::min(end, (pass + 1) * slices);
+    const int64_t first = position(pass, at - pass * slices);
+    const int64_t last = position(pass, until - pass * slices);
+    if (first < last) step.run(frame, first, last);
+    at = until;
+  }
 }
 
 }  // namespace
@@ -45,68 +63,66 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::stop() {
   stopping_ = true;
-  ++round_;
-  round_.notify_all();
+  ++alarms_;
+  alarms_.notify_all();
   for (std::thread& helper : helpers_) helper.join();
 }
 
-void ThreadPool::run(const Step& step, int64_t first, int64_t last) {
-  step_ = &step;
-  first_ = first;
-  units_ = last - first;
-  unfinished_.store(static_cast<int>(shares_.size()) * kPiecesPerShare, std::memory_order_relaxed);
-  for (Share& share : shares_) share.unclaimed.store(kPiecesPerShare, std::memory_order_release);
-  ++round_;
-  if (sleepers_ > 0) round_.notify_all();
+void ThreadPool::run(const Step& step, int64_t slice, int64_t slices) {
+  for (Share& share : shares_) {
+    share.step = &step;
+    share.slice = slice;
+    share.slices = slices;
+    share.state.store(State::Posted, std::memory_order_release);
+  }
+  // A helper that falls asleep unseen misses only this step.
+  if (sleepers_.load(std::memory_order_relaxed) > 0) {
+    ++alarms_;
+    alarms_.notify_all();
+  }
 
-  work(0);
-  while (!spin_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; })) {
-    std::this_thread::yield();
+  for (size_t share = 0; share < shares_.size(); ++share) work_if_posted(share, 0);
+  std::exception_ptr failure;
+  for (Share& share : shares_) {
+    while (
+        !spin_until([&] { return share.state.load(std::memory_order_acquire) == State::Idle; })) {
+      std::this_thread::yield();
+    }
+    if (share.failure) failure = std::exchange(share.failure, nullptr);
   }
-  if (failed_.load(std::memory_order_relaxed)) {
-    failed_ = false;
-    std::rethrow_exception(std::exchange(failure_, nullptr));
-  }
+  if (failure) std::rethrow_exception(failure);
 }
 
 void ThreadPool::serve(size_t thread) {
-  for (int seen = 0;;) {
-    if (!spin_until([&] { return round_.load(std::memory_order_acquire) != seen; })) {
+  const std::atomic<State>& state = shares_[thread].state;
+  const auto called = [&] {
+    return state.load(std::memory_order_relaxed) == State::Posted || stopping_;
+  };
+  while (!stopping_) {
+    const int alarms = alarms_;
+    if (!spin_until(called)) {
       ++sleepers_;
-      round_.wait(seen);
+      alarms_.wait(alarms);
       --sleepers_;
     }
-    seen = round_;
-    if (stopping_) return;
-    work(thread);
+    work_if_posted(thread, thread);
   }
 }
 
-void ThreadPool::work(size_t thread) {
-  for (size_t distance = 0; distance < shares_.size(); ++distance) {
-    while (work_on((thread + distance) % shares_.size(), thread)) {
-    }
+void ThreadPool::work_if_posted(size_t index, size_t thread) {
+  Share& share = shares_[index];
+  State posted = State::Posted;
+  if (share.state.load(std::memory_order_relaxed) != posted ||
+      !share.state.compare_exchange_strong(posted, State::Claimed, std::memory_order_acquire)) {
+    return;
   }
-}
-
-bool ThreadPool::work_on(size_t share, size_t thread) {
-  std::atomic<int>& unclaimed = shares_[share].unclaimed;
-  int left = unclaimed.load(std::memory_order_relaxed);
-  do {
-    if (left == 0) return false;
-  } while (!unclaimed.compare_exchange_weak(left, left - 1, std::memory_order_acquire));
-
-  const int64_t pieces = std::ssize(shares_) * kPiecesPerShare;
-  const int64_t piece = static_cast<int64_t>(share + 1) * kPiecesPerShare - left;
-  const int64_t first = first_ + units_ * piece / pieces;
-  const int64_t last = first_ + units_ * (piece + 1) / pieces;
   try {
-    if (first < last) step_->run(frames_[thread], first, last);
+    run_share(*share.step, frames_[thread], static_cast<int64_t>(index), std::ssize(shares_),
+              share.slice, share.slices);
   } catch (...) {
-    if (!failed_.exchange(true)) failure_ = std::current_exception();
+    share.failure = std::current_exception();
   }
-  unfinished_.fetch_sub(1, std::memory_order_release);
-  return true;
+  share.state.store(State::Idle, std::memory_order_release);
 }
 
 }  // namespace npu

@@ -13,40 +13,39 @@ namespace npu {
 
 // Shares a step between the calling thread and helpers. Steps come microseconds apart, so a helper
 // spins for a moment before it sleeps. No step waits for a helper that is asleep or has no CPU:
-// the others take its share.
+// the caller takes its share.
 class ThreadPool {
  public:
   // One frame per thread, the caller's first.
   explicit ThreadPool(std::vector<Frame> frames);
   ~ThreadPool();
 
-  void run(const Step& step, int64_t first, int64_t last);
+  // Does one of `slices` parts of each thread's share.
+  void run(const Step& step, int64_t slice, int64_t slices);
 
  private:
+  enum class State { Idle, Posted, Claimed };
+
+  // A cache line can take 300 ns from core to core, so all that a helper needs is in one.
   struct alignas(128) Share {
-    std::atomic<int> unclaimed = 0;
+    std::atomic<State> state = State::Idle;
+    const Step* step = nullptr;
+    int64_t slice = 0;
+    int64_t slices = 1;
+    std::exception_ptr failure;
   };
 
   void serve(size_t thread);
-  bool work_on(size_t share, size_t thread);
-  void work(size_t thread);
+  void work_if_posted(size_t share, size_t thread);
   void stop();
 
   std::vector<Frame> frames_;
   std::vector<Share> shares_;
   std::vector<std::thread> helpers_;
 
-  // Valid for whoever holds a claim on a piece.
-  alignas(128) const Step* step_ = nullptr;
-  int64_t first_ = 0;
-  int64_t units_ = 0;
-  std::atomic<int> round_ = 0;
+  alignas(128) std::atomic<int> sleepers_ = 0;
+  std::atomic<int> alarms_ = 0;
   std::atomic<bool> stopping_ = false;
-
-  alignas(128) std::atomic<int> unfinished_ = 0;
-  std::atomic<int> sleepers_ = 0;
-  std::atomic<bool> failed_ = false;
-  std::exception_ptr failure_;
 };
 
 }  // namespace npu

@@ -90,6 +90,15 @@ def test_outputs_are_right(npu, case, isa, tmp_path):
     case.judge(tmp_path)
 
 
+@each_case
+def test_threads_change_no_output(npu, case, tmp_path):
+    for threads in "12":
+        npu(*case.arguments(tmp_path / threads), "--threads", threads)
+    for alone in (tmp_path / "1").iterdir():
+        assert (tmp_path / "2" / alone.name).read_bytes() == alone.read_bytes()
+    case.judge(tmp_path / "2")
+
+
 @pytest.mark.parametrize(("model", "operators"), REFUSED)
 def test_refusal_names_the_operator(npu, model, operators):
     message = npu.error("run", model, model.with_name("input_0.npy"))

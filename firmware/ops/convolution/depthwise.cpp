@@ -137,7 +137,9 @@ void lower_depthwise(const Layer& layer, Plan& plan) {
   const int64_t input_bytes = window.rows.input * row_bytes;
   const int64_t output_bytes = window.rows.output * window.columns.output * pixel_bytes;
   const int64_t most_rows = std::max<int64_t>(kBandBytes / (row_bytes * window.rows.stride), 4);
-  const int64_t band_rows = divide_up(window.rows.output, divide_up(window.rows.output, most_rows));
+  const int64_t sharers = plan.shares_pixels(window.output_pixels()) ? plan.threads() : 1;
+  const int64_t band_rows =
+      divide_up(window.rows.output, round_up(divide_up(window.rows.output, most_rows), sharers));
   const int64_t bands = divide_up(window.rows.output, band_rows);
   const int64_t blocks = divide_up(layer.channels, plan.block());
 

@@ -42,12 +42,13 @@ Input add_padding_step(const Layer& layer, const Input& source, uint8_t flip, Pl
           layer.input_type == kInt16 ? (zero_point & 0xffff) * 0x10001 : zero_point * 0x01010101,
       .flip = flip};
   const int64_t plane_channels = source.geometry.plane_channels;
-  const int64_t units =
-      divide_up(layer.channels, plane_channels) * layer.window.batch * rows.reach();
+  const int64_t planes = divide_up(layer.channels, plane_channels);
+  const int64_t units = planes * layer.window.batch * rows.reach();
   const Place padded = plan.temporary(units * shape.output_pitch);
   const auto kernel = kernels_for<StagingKernels>(plan.isa()).pad;
   plan.add_step({.units = units,
                  .nanoseconds = 0.015 * static_cast<double>(units * shape.output_pitch),
+                 .passes = plan.shares_pixels(layer.window.input_pixels()) ? planes : 1,
                  .run = [=, input = source.place](const Frame& frame, int64_t first, int64_t last) {
                    kernel(shape, frame.at(input), frame.at(padded), first, last);
                  }});
@@ -130,9 +131,13 @@ void lower_direct(const Layer& layer, Plan& plan) {
   const int64_t pixels = layer.window.output_pixels();
   const int64_t pixel_bytes = plan.block() * layer.output_type.bytes();
   const int64_t tiles = divide_up(pixels, tile);
-  const int64_t chunk = divide_up(panel_count, divide_up(packing->bytes(), kChunkBytes));
-  plan.add_step({.units = divide_up(panel_count, chunk) * tiles,
+  const bool by_pixels = plan.shares_pixels(pixels) || panel_count < plan.threads();
+  const int64_t chunk = divide_up(panel_count, round_up(divide_up(packing->bytes(), kChunkBytes),
+                                                        by_pixels ? 1 : plan.threads()));
+  const int64_t chunks = divide_up(panel_count, chunk);
+  plan.add_step({.units = chunks * tiles,
                  .nanoseconds = estimate_nanoseconds(layer, *packing, plan.isa()),
+                 .passes = by_pixels ? chunks : 1,
                  .run = [=, source = input.place, panels = packing->panels(),
                          kernel = kernel_for(layer, kernels)](const Frame& frame, int64_t first,
                                                               int64_t last) {

@@ -126,6 +126,7 @@ TEST(Schedule, BuffersInUseTogetherNeverOverlap) {
       schedule.buffers.push_back({static_cast<Buffer::Kind>(random() % 8 == 0 ? random() % 3 : 1),
                                   static_cast<int64_t>(1 + random() % 1000), index / 2,
                                   index / 2 + static_cast<int32_t>(random() % 6)});
+      schedule.buffers.back().plane = round % 2 * static_cast<int64_t>(random() % 3) * 48;
     }
     place_buffers(schedule);
     for (const Buffer& one : schedule.buffers) {
@@ -151,11 +152,13 @@ TEST(Footprint, ScratchDoesNotGrowWithDepth) {
 }
 
 TEST(Session, GivesTheSameBytesOnAnyNumberOfThreads) {
-  const Program program = make_chain(6, 40);
-  const std::vector<Data> inputs{input_for(program)};
-  const std::vector<Data> expected = run(program, inputs, {default_isa(), 1});
-  for (const int threads : {2, 3, 8})
-    EXPECT_EQ(run(program, inputs, {default_isa(), threads}), expected);
+  for (const int size : {9, 40}) {
+    const Program program = make_chain(6, size);
+    const std::vector<Data> inputs{input_for(program)};
+    const std::vector<Data> expected = run(program, inputs, {default_isa(), 1});
+    for (const int threads : {2, 3, 8})
+      EXPECT_EQ(run(program, inputs, {default_isa(), threads}), expected);
+  }
 }
 
 struct CountingPacer final : Pacer {
