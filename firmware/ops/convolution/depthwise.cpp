@@ -119,6 +119,22 @@ DepthwiseShape shape_of(const Layer& layer, int lanes) {
   return shape;
 }
 
+// The rows just outside a band are in another core's cache. Asked for together, they come in
+// little more time than one of them.
+void prefetch_borders(const Sweep& rows, int64_t row_bytes, const DepthwiseWork& work) {
+  const int64_t top = rows.start(work.first_row);
+  const int64_t bottom = rows.start(work.last_row - 1) + (rows.taps - 1) * rows.dilation;
+  for (int64_t block = 0; block < work.blocks; ++block) {
+    for (const int64_t row : {top, bottom}) {
+      if (row <= 0 || row >= rows.input - 1) continue;
+      const std::byte* start = work.input + block * work.input_step + row * row_bytes;
+      for (int64_t at = 0; at < row_bytes + kBufferAlignment; at += kBufferAlignment) {
+        __builtin_prefetch(start + at, 0, 2);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 bool suits_depthwise(const Layer& layer) {
@@ -147,21 +163,28 @@ void lower_depthwise(const Layer& layer, Plan& plan) {
   const Place input = plan.read(layer.input, Storage::Blocked);
   const Place output = plan.write(layer.output, Storage::Blocked);
   // A unit is a block of a band, so that threads divide the image as they do in the layers around.
-  plan.add_step(
-      {.units = window.batch * bands * blocks,
-       .nanoseconds = static_cast<double>(blocks * window.output_pixels()) *
-                      (0.4 + 0.08 * static_cast<double>(window.taps())),
-       .run = [=](const Frame& frame, int64_t first, int64_t last) {
-         for_each_line(first, last, blocks, [&](int64_t band, int64_t block, int64_t end) {
-           const int64_t image = window.batch == 1 ? 0 : band / bands;
-           const int64_t row = (band - image * bands) * band_rows;
-           const int64_t plane = block * window.batch + image;
-           kernel(shape, {frame.at(input + plane * input_bytes), window.batch * input_bytes,
-                          frame.at(output + plane * output_bytes), window.batch * output_bytes,
-                          frame.at(packed + block * shape.block_bytes), end - block, row,
-                          std::min(row + band_rows, window.rows.output)});
-         });
-       }});
+  plan.add_step({.units = window.batch * bands * blocks,
+                 .nanoseconds = static_cast<double>(blocks * window.output_pixels()) *
+                                (0.4 + 0.08 * static_cast<double>(window.taps())),
+                 .run = [=](const Frame& frame, int64_t first, int64_t last) {
+                   for_each_line(
+                       first, last, blocks, [&](int64_t band, int64_t block, int64_t end) {
+                         const int64_t image = window.batch == 1 ? 0 : band / bands;
+                         const int64_t row = (band - image * bands) * band_rows;
+                         const int64_t plane = block * window.batch + image;
+                         const DepthwiseWork work{frame.at(input + plane * input_bytes),
+                                                  window.batch * input_bytes,
+                                                  frame.at(output + plane * output_bytes),
+                                                  window.batch * output_bytes,
+                                                  frame.at(packed + block * shape.block_bytes),
+                                                  end - block,
+                                                  row,
+                                                  std::min(row + band_rows, window.rows.output)};
+                         if (sharers > 1 && bands == sharers)
+                           prefetch_borders(window.rows, row_bytes, work);
+                         kernel(shape, work);
+                       });
+                 }});
 }
 
 }  // namespace npu::convolution
