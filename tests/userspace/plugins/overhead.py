@@ -1,53 +1,70 @@
 # SPDX-License-Identifier: MIT
-"""Times each model of $NPU_CORPUS through its framework and through libnpu, run by run in turn."""
+"""Times each model of $NPU_CORPUS through libnpu and through its framework, run by run in turn.
 
+The framework's time is that of `invoke()` or `run()`. The last column adds what a script does
+around it, which for LiteRT is to copy the inputs in and the outputs out.
+"""
+
+import functools
 import os
-import statistics
 import sys
 import time
 from ctypes import c_size_t
 from pathlib import Path
 
 import application
+import onnxruntime
+from ai_edge_litert import interpreter as litert
 
 sys.path.insert(0, str(Path(__file__).parents[2]))
 from support import libnpu
 
-ROUNDS = 200
+ROUNDS = 60
 
 
-def medians(*actions):
-    """In microseconds."""
-    times = [[] for _ in actions]
+def best_times(actions):
+    """In microseconds. Each follows a run of its own, as another's would leave the caches cold."""
+    best = [float("inf")] * len(actions)
     for _ in range(ROUNDS):
-        for action, samples in zip(actions, times, strict=True):
+        for index, action in enumerate(actions):
+            action()
             start = time.perf_counter_ns()
             action()
-            samples.append(time.perf_counter_ns() - start)
-    return [statistics.median(samples) / 1000 for samples in times]
+            best[index] = min(best[index], (time.perf_counter_ns() - start) / 1000)
+    return best
+
+
+def framework_actions(path, inputs):
+    if path.suffix == ".tflite":
+        delegates = [litert.load_delegate(application.DELEGATE, {"log": "fallbacks"})]
+        interpreter = litert.Interpreter(str(path), experimental_delegates=delegates)
+        interpreter.allocate_tensors()
+        application.invoke(interpreter, inputs)
+        return interpreter.invoke, lambda: application.invoke(interpreter, inputs)
+    session = onnxruntime.InferenceSession(path, providers=[application.PROVIDER])
+    feeds = {port.name: array for port, array in zip(session.get_inputs(), inputs, strict=True)}
+    return lambda: session.run(None, feeds), lambda: application.run(session, inputs)
 
 
 def measure(path):
     inputs = application.inputs_in(path.parent)
-    infer = (application.open_tflite if path.suffix == ".tflite" else application.open_onnx)(
-        str(path)
-    )
+    actions = framework_actions(path, inputs)
     model = libnpu.Model(path.read_bytes())
     outputs = [libnpu.filled_with_noise(tensor) for tensor in model.outputs]
     session = libnpu.make("npu_session_create", None, model.handle, None)
-    arguments = [session]
+    run = functools.partial(libnpu.call, "npu_session_run", session)
     for arrays in (inputs, outputs):
-        arguments += [libnpu.bindings(arrays), c_size_t(len(arrays))]
+        run = functools.partial(run, libnpu.bindings(arrays), c_size_t(len(arrays)))
     try:
-        return medians(lambda: libnpu.call("npu_session_run", *arguments), lambda: infer(inputs))
+        return best_times([run, *actions])
     finally:
         libnpu.library.npu_session_destroy(session)
 
 
-print(f"{'model':36}{'libnpu, us':>12}{'plug-in, us':>13}{'ratio':>7}")
+print(f"{'model':36}{'libnpu, us':>11}{'framework':>11}{'ratio':>7}{'script':>8}")
 for path in sorted(Path(os.environ["NPU_CORPUS"]).glob("*/model.*")):
     try:
-        own, through = measure(path)
-        print(f"{path.parent.name:36}{own:12.0f}{through:13.0f}{through / own:7.2f}", flush=True)
+        own, call, script = measure(path)
+        print(f"{path.parent.name:36}{own:11.0f}{call:11.0f}{call / own:7.2f}{script / own:8.2f}")
     except (RuntimeError, ValueError) as error:
-        print(f"{path.parent.name:36}does not open: {str(error)[:40]}")
+        print(f"{path.parent.name:36}LiteRT refuses it: {str(error)[:40]}")

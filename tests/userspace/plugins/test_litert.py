@@ -45,7 +45,10 @@ def compare(pair, *inputs):
 
 
 def unsupported(model, tensor, shape):
-    return model.node("CUMSUM", [tensor, np.int32(1)], shape, table=options("Cumsum"))
+    table = options("ReverseSequence", batchDim=1, seqDim=3)
+    return model.node(
+        "REVERSE_SEQUENCE", [tensor, np.full(shape[1], 3, "int32")], shape, table=table
+    )
 
 
 def activated(kind, activation=RELU_N1_TO_1, **fields):
@@ -93,6 +96,8 @@ OPERATORS = [
         (name, [X, integers(1)], options("Reducer", keepDims=True))
         for name in ["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD"]
     ],
+    ("CUMSUM", [X, np.int32(2)], options("Cumsum", exclusive=True)),
+    ("CUMSUM", [X, np.int32(1)], options("Cumsum", reverse=True)),
     ("RESHAPE", [X], options("Reshape", newShape=[4, -1, 2])),
     ("SQUEEZE", [X], options("Squeeze", squeezeDims=[0])),
     ("CONCATENATION", [X, X], options("Concatenation", axis=2)),
@@ -165,17 +170,17 @@ def test_sparse_weights_are_expanded(report):
 
 def sandwich(rows=3):
     model = Builder()
-    shape = (rows, 4)
+    shape = (rows, 1, 1, 4)
     before = model.node("TANH", [model.input(shape)], shape)
     middle = unsupported(model, before, shape)
     return model.finish(model.node("MUL", [middle, before], shape))
 
 
 def test_an_unsupported_node_in_the_middle_stays_and_the_log_says_why(report):
-    compare(interpreters(sandwich()), noise(3, 4))
+    compare(interpreters(sandwich()), noise(3, 1, 1, 4))
     placement = report()
     assert placement.counts() == (2, 3, 2)
-    assert "node 1 't3' (CUMSUM): this operator is not supported" in placement.text
+    assert "node 1 't3' (REVERSE_SEQUENCE): this operator is not supported" in placement.text
 
 
 def test_the_importers_own_limits_decide(report):
@@ -198,11 +203,12 @@ def test_a_type_that_the_device_lacks_stays(report):
 def test_weights_that_a_node_computes_reach_every_partition(report):
     model = Builder()
     weights = model.node("DEQUANTIZE", [noise(4, 4).astype("float16")], (4, 4))
-    x = model.input((3, 4))
+    x = model.input(IMAGE)
+    table = options("FullyConnected", keepNumDims=True)
     for _ in range(2):
-        x = model.node("FULLY_CONNECTED", [x, weights, -1], (3, 4), table=options("FullyConnected"))
-        x = unsupported(model, x, (3, 4))
-    compare(interpreters(model.finish(x)), noise(3, 4))
+        x = model.node("FULLY_CONNECTED", [x, weights, -1], IMAGE, table=table)
+        x = unsupported(model, x, IMAGE)
+    compare(interpreters(model.finish(x)), noise(*IMAGE))
     assert report().counts() == (3, 5, 2)
 
 
@@ -217,7 +223,7 @@ def test_a_constant_that_the_framework_needs_stays_there(report):
 def test_inputs_can_be_resized_again_and_again():
     pair = interpreters(sandwich(rows=-1))
     for rows in [*range(1, 12), 1, 11]:
-        compare(pair, noise(rows, 4))
+        compare(pair, noise(rows, 1, 1, 4))
 
 
 def test_what_follows_a_data_dependent_shape_stays(report):
@@ -230,6 +236,17 @@ def test_what_follows_a_data_dependent_shape_stays(report):
     placement = report()
     assert placement.counts() == (1, 3, 1)
     assert "(CAST): an input's shape depends on the data" in placement.text
+
+
+def test_the_graphs_of_a_loop_run_on_the_device(capfd):
+    model = Builder()
+    table = options("While", condSubgraphIndex=1, bodySubgraphIndex=2)
+    model.end_graph(model.node("WHILE", [model.input((1,))], (1,), table=table))
+    model.end_graph(model.node("LESS", [model.input((1,)), np.float32(100)], (1,), "bool"))
+    file = model.finish(model.node("MUL", [model.input((1,)), np.float32(3)], (1,)))
+    compare(interpreters(file), np.ones(1, "float32"))
+    log = capfd.readouterr().err
+    assert log.count("npu: 1 of 1 nodes") == 2 and "(WHILE): it runs other subgraphs" in log
 
 
 def lstm():
@@ -266,7 +283,7 @@ def test_one_delegate_serves_several_interpreters():
     both = [litert.Interpreter(model_content=m, experimental_delegates=delegates) for m in models]
     for ours, model, rows in zip(both, models, (2, 5), strict=True):
         ours.allocate_tensors()
-        compare((ours, interpreters(model)[1]), noise(rows, 4))
+        compare((ours, interpreters(model)[1]), noise(rows, 1, 1, 4))
 
 
 def test_the_log_can_be_turned_down(capfd):

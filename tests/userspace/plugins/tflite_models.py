@@ -22,9 +22,7 @@ class Builder:
 
     def __init__(self):
         self.graph = schema.SubGraphT(tensors=[], inputs=[], operators=[])
-        self.model = schema.ModelT(
-            version=3, operatorCodes=[], subgraphs=[self.graph], buffers=[schema.BufferT()]
-        )
+        self.model = schema.ModelT(3, operatorCodes=[], subgraphs=[], buffers=[schema.BufferT()])
 
     def tensor(self, shape, dtype="float32", scale=None, **fields):
         """An extent of -1 is open."""
@@ -60,6 +58,11 @@ class Builder:
         self.graph.operators.append(operator)
         return outputs[0]
 
-    def finish(self, *outputs):
+    def end_graph(self, *outputs):
         self.graph.outputs = list(outputs)
+        self.model.subgraphs.append(self.graph)
+        self.graph = schema.SubGraphT(tensors=[], inputs=[], operators=[])
+
+    def finish(self, *outputs):
+        self.end_graph(*outputs)
         return serialize(self.model)

@@ -131,6 +131,10 @@ std::optional<OperatorOptions> arithmetic_options(FlatBufferBuilder& file, Built
       return tagged(CreateLeakyReluOptions(file, parsed.as<TfLiteLeakyReluParams>().alpha));
     case Builtin::GELU:
       return tagged(CreateGeluOptions(file, parsed.as<TfLiteGeluParams>().approximate));
+    case Builtin::CUMSUM: {
+      const auto& given = parsed.as<TfLiteCumsumParams>();
+      return tagged(CreateRunningSumOptions(file, given.exclusive, given.reverse));
+    }
     case Builtin::ONE_HOT:
       return tagged(CreateOneHotOptions(file, parsed.as<TfLiteOneHotParams>().axis));
     case Builtin::MEAN:

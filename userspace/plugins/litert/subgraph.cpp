@@ -232,9 +232,12 @@ void Subgraph::add_node(int number) {
 }
 
 std::string Subgraph::obstacle_of(const Operator& source) const {
+  using enum schema::Builtin;
+  if (source.code == WHILE || source.code == IF || source.code == STABLEHLO_COMPOSITE) {
+    return "it runs other subgraphs, which are placed on their own";
+  }
   FlatBufferBuilder scratch;
-  if (source.code != schema::Builtin::CUSTOM &&
-      !write_options(scratch, source.code, source.node.builtin_data)) {
+  if (source.code != CUSTOM && !write_options(scratch, source.code, source.node.builtin_data)) {
     return "this operator is not supported; docs/operators.md lists those that are";
   }
   for (const TfLiteIntArray* tensors : {source.node.inputs, source.node.outputs}) {

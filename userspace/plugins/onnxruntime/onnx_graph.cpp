@@ -96,7 +96,7 @@ std::string attribute_message(Ort::ConstOpAttr attribute) {
       break;
     }
     default:
-      fail(Code::Unsupported, "control flow is not supported, and '{}' is no plain attribute",
+      fail(Code::Unsupported, "the attribute '{}' is of a kind that is not supported",
            attribute.GetName());
   }
   return message;
@@ -149,6 +149,8 @@ void OnnxGraph::add_node(Ort::ConstNode source) {
   std::string& message = messages_.emplace_back();
   try {
     require(source.GetEpName().empty(), Code::Unsupported, "a provider has taken it already");
+    require(source.GetSubgraphs().empty(), Code::Unsupported,
+            "it runs other graphs, which are placed on their own");
     message = node_message(source);
   } catch (const std::exception& error) {
     node.obstacle = error.what();
