@@ -15,7 +15,7 @@ bench: bench-peers bench-library bench-driver
 	  fi; \
 	done
 
-bench-peers: python
+bench-peers: everything python
 	@$(PEERS) $(BENCH_FLAGS)
 
 bench-library: everything

@@ -8,11 +8,9 @@ from pathlib import Path
 
 import npu
 from models import Model, in_new_process, read_corpus, time_runs, time_starts
+from narrowing import NARROW_ISAS, hold_peers_to
 from overheads import time_calls
 from report import PEER_NAMES, Row, chart, figure, heading, line, summary
-
-# What holds OpenVINO to one of our instruction sets. The other peers have no such switch.
-ONEDNN_LIMITS = {"avx2": "AVX2", "avx-vnni": "AVX2_VNNI"}
 
 
 def report_runs(models: list[Model], threads: int, rounds: int) -> list[Row]:
@@ -85,8 +83,8 @@ def main() -> None:
 
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
     isa = npu.Device("embedded").info()["isa"]
-    if isa in ONEDNN_LIMITS:
-        os.environ["ONEDNN_MAX_CPU_ISA"] = ONEDNN_LIMITS[isa]
+    if isa in NARROW_ISAS and not in_new_process(hold_peers_to, isa):
+        print("This machine cannot trap CPUID, so of the peers only OpenVINO is held to", isa)
     peers = [f"{name} {version(name)}" for name in ("ai-edge-litert", "onnxruntime", "openvino")]
     print(f"libnpu {npu.__version__} on {isa}, threads: {options.threads}; {', '.join(peers)}\n")
 

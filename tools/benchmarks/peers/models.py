@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from narrowing import hold_peers_to
 from runners import PEERS, RUNTIMES
 from timing import interleave
 
@@ -75,6 +76,7 @@ def time_runs(model: Model, threads: int, rounds: int) -> dict[str, float]:
     """Microseconds for libnpu, and for each peer that can run the model."""
     cases = model.arrays("input")
     ours = RUNTIMES["libnpu"]()
+    hold_peers_to(os.environ.get("NPU_ISA", "").lower())
     runs = {"libnpu": ours(model.path, threads)}
     for found, expected in zip(runs["libnpu"](cases[0]), model.arrays("expected")[0], strict=True):
         _check(model, found, expected)
