@@ -73,12 +73,10 @@ std::vector<Shape> check_convolution(const Node& node) {
 
 void lower_convolution(const Node& node, Plan& plan) {
   Layer layer(node, window_of(node), node.attributes<format::ConvolutionT>().groups);
-  if (suits_depthwise(layer)) {
-    lower_depthwise(layer, plan);
-  } else {
-    layer.absorb_addition(node.program, plan);
-    lower_direct(layer, plan);
-  }
+  if (suits_depthwise(layer)) return lower_depthwise(layer, plan);
+  layer.absorb_addition(node.program, plan);
+  if (suits_winograd(layer)) return lower_winograd(layer, plan);
+  lower_direct(layer, plan);
 }
 
 std::vector<Shape> check_fully_connected(const Node& node) {

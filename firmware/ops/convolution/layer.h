@@ -91,5 +91,7 @@ void for_each_line(int64_t first, int64_t last, int64_t length, const Visit& vis
 void lower_direct(const Layer& layer, Plan& plan);
 bool suits_depthwise(const Layer& layer);
 void lower_depthwise(const Layer& layer, Plan& plan);
+bool suits_winograd(const Layer& layer);
+void lower_winograd(const Layer& layer, Plan& plan);
 
 }  // namespace npu::convolution

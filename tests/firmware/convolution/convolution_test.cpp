@@ -34,6 +34,8 @@ class Dice {
   std::mt19937 engine;
 };
 
+enum class Kind { Any, Depthwise, WideThreeByThree };
+
 struct Case {
   Shape image;
   Shape filter;
@@ -49,6 +51,7 @@ struct Case {
   Data input_data;
   Data weight_data;
   Data bias_data;
+  Data addend;
 };
 
 void choose_geometry(Case& layer, Dice& dice, bool depthwise) {
@@ -104,10 +107,17 @@ void choose_quantization(Case& layer, Dice& dice) {
   }
 }
 
-Case make_case(int seed, DataType type, bool depthwise) {
+Case make_case(int seed, DataType type, Kind kind) {
   Dice dice(seed);
   Case layer;
-  choose_geometry(layer, dice, depthwise);
+  choose_geometry(layer, dice, kind == Kind::Depthwise);
+  if (kind == Kind::WideThreeByThree) {
+    const auto pad = [&] { return dice.between(0, 2); };
+    layer.filter = {dice.between(16, 70), 3, 3, dice.between(16, 36)};
+    layer.attributes = {
+        .stride = {1, 1}, .dilation = {1, 1}, .padding = {pad(), pad(), pad(), pad()}};
+    layer.image = {dice.between(1, 2), dice.between(8, 11), dice.between(9, 15), layer.filter[3]};
+  }
   layer.clamp = dice.pick({Clamp{}, Clamp{.minimum = 0}, Clamp{-1, 1.5F}});
   layer.blocked_input = dice.one_in(2);
   layer.constant_weights = !dice.one_in(6);
@@ -136,8 +146,14 @@ Program build(const Case& layer) {
           : builder.add_input({.name = "weights"}, layer.filter, layer.weights);
   const TensorId bias =
       builder.add_constant({layer.filter[0]}, layer.bias, Bytes::of(layer.bias_data));
-  builder.add_output({builder.add(layer.attributes, {image, weights, bias}, layer.output,
-                                  layer.rounding, layer.clamp)});
+  TensorId result = builder.add(layer.attributes, {image, weights, bias}, layer.output,
+                                layer.rounding, layer.clamp);
+  if (!layer.addend.empty()) {
+    const TensorId addend =
+        builder.add_constant(builder.shape(result), layer.output, Bytes::of(layer.addend));
+    result = builder.add(format::BinaryT{}, {addend, result}, layer.output, {}, {.minimum = 0});
+  }
+  builder.add_output({result});
   return std::move(builder).finish();
 }
 
@@ -201,9 +217,9 @@ std::vector<double> convolve_naively(const Case& layer, const Program& program) 
   return results;
 }
 
-void expect_definition(DataType type, bool depthwise, int cases) {
+void expect_definition(DataType type, Kind kind, int cases) {
   for (int seed = 0; seed < cases; ++seed) {
-    const Case layer = make_case(seed, type, depthwise);
+    const Case layer = make_case(seed, type, kind);
     const Program program = build(layer);
     const std::vector<double> expected = convolve_naively(layer, program);
     std::vector<Data> inputs{layer.input_data};
@@ -226,14 +242,33 @@ void expect_definition(DataType type, bool depthwise, int cases) {
 TEST(Convolution, EqualsItsDefinitionInEveryType) {
   for (const DataType type : {kInt8, kUInt8, kInt16, kFloat32}) {
     SCOPED_TRACE(to_string(type));
-    expect_definition(type, false, 120);
+    expect_definition(type, Kind::Any, 120);
   }
 }
 
 TEST(Convolution, DepthwiseEqualsItsDefinitionInEveryType) {
   for (const DataType type : {kInt8, kUInt8, kInt16, kFloat32}) {
     SCOPED_TRACE(to_string(type));
-    expect_definition(type, true, 200);
+    expect_definition(type, Kind::Depthwise, 200);
+  }
+}
+
+TEST(Convolution, WinogradEqualsTheDefinition) {
+  expect_definition(kFloat32, Kind::WideThreeByThree, 12);
+}
+
+TEST(Convolution, TakesOnAnAdditionWithTheSameResult) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Case layer = make_case(seed, kFloat32, seed % 8 == 0 ? Kind::WideThreeByThree : Kind::Any);
+    layer.clamp = {};
+    layer.constant_weights = true;
+    const std::vector<float> alone = from_data<float>(run(build(layer), {layer.input_data}, {})[0]);
+    std::mt19937 random(seed);
+    layer.addend = random_data(kFloat32, std::ssize(alone), random);
+    std::vector<float> expected = from_data<float>(layer.addend);
+    for (size_t at = 0; at < alone.size(); ++at)
+      expected[at] = std::max(expected[at] + alone[at], 0.0F);
+    ASSERT_EQ(from_data<float>(run(build(layer), {layer.input_data}, {})[0]), expected) << seed;
   }
 }
 
@@ -276,7 +311,7 @@ TEST(FullyConnected, SaturatesAtTheEndsOfInt32) {
 
 TEST(Convolution, RefusesWhatDoesNotFit) {
   const auto refusal = [](auto change, Code code, std::string_view fragment) {
-    Case layer = make_case(1, kFloat32, false);
+    Case layer = make_case(1, kFloat32, Kind::Any);
     change(layer.attributes);
     return fails_with([&] { build(layer); }, code, {fragment});
   };
@@ -286,6 +321,12 @@ TEST(Convolution, RefusesWhatDoesNotFit) {
       refusal([](auto& it) { it.padding = {-1, 0, 0, 0}; }, Code::InvalidModel, "negative"));
   EXPECT_TRUE(refusal([](auto& it) { it.padding = {1 << 20, 1 << 20, 0, 0}; }, Code::LimitExceeded,
                       "with its padding"));
+  EXPECT_TRUE(refusal(
+      [](auto& it) {
+        it.stride = {1000, 1000};
+        it.padding = {1000, 1000, 1000, 1000};
+      },
+      Code::LimitExceeded, "with its padding"));
 }
 
 // The value of one output of a pool over an int8 image with rounding as TensorFlow Lite's.

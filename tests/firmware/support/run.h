@@ -21,8 +21,9 @@ Data to_data(const std::vector<Element>& elements) {
 
 template <class Element>
 std::vector<Element> from_data(const Data& data) {
-  const auto* elements = reinterpret_cast<const Element*>(data.data());
-  return {elements, elements + data.size() / sizeof(Element)};
+  const std::span elements(reinterpret_cast<const Element*>(data.data()),
+                           data.size() / sizeof(Element));
+  return {elements.begin(), elements.end()};
 }
 
 // Integers over their whole range, float32 in [-2, 2), and bools that are 0 or 1.
