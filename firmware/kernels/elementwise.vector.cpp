@@ -64,8 +64,10 @@ NPU_INLINE Floats reciprocal_root(Floats x) {
 }
 
 NPU_INLINE Floats gelu(Floats x) {
-  const Floats size = at_most(hn::Abs(x) * floats(0.707106781F), floats(9));
-  return hn::NegMulAdd(size * floats(0.707106781F), error_complement(size), at_least(x, floats(0)));
+  const Floats size = hn::Abs(x) * floats(0.707106781F);
+  const Floats tail = hn::IfThenElseZero(size < floats(9),
+                                         floats(0.5F) * error_complement(at_most(size, floats(9))));
+  return x * hn::IfThenElse(x < floats(0), tail, floats(1) - tail);
 }
 
 // (1 + tanh(u)) / 2 is logistic(2 u).

@@ -239,7 +239,8 @@ def test_l2_normalization(output):
 @every("dtype", ["uint8", "float32"])
 def test_detection_postprocess(per_class, dtype):
     for graph in graphs(15):
-        boxes, classes = graph.between(1, 300), graph.between(1, 20)
+        # Among thousands of boxes, the device first tries those that a sample finds promising.
+        boxes, classes = graph.between(1, graph.pick(300, 3000)), graph.between(1, 20)
         labels = 1 if per_class else graph.pick(1, min(3, classes))
         levels = graph.random.integers(0, 256, (1, boxes, classes + graph.between(0, 1)))
         anchors = graph.random.integers(20, 200, (boxes, 4))
