@@ -219,6 +219,34 @@ TEST_F(Resizing, ASearchThatFollowsGivesWhatItWouldAlone) {
   }
 }
 
+TEST_F(Resizing, ASearchThatSkipsClearLeadersGivesWhatItWouldAlone) {
+  for (int trial = 0; trial < 24; ++trial) {
+    const format::ResizeT resize{.kind = ResizeKind::Linear,
+                                 .size = {11, static_cast<int32_t>(pick(20, 70))},
+                                 .coordinates = static_cast<format::Coordinates>(trial % 3)};
+    const format::ArgExtremeT search{
+        .axis = 3, .smallest = trial % 4 == 0, .last_of_equals = trial % 5 == 0};
+    const Encoding encoding = pick_quantized(trial % 2 == 0 ? kUInt8 : kInt8);
+    const Shape shape{2, 4, 5, pick(1, 35)};
+    // One channel is mostly ahead, by no more than a few steps.
+    const int64_t favourite = pick(0, shape[3] - 1);
+    std::vector<std::byte> scores(shape.elements());
+    for (int64_t index = 0; index < shape.elements(); ++index) {
+      const int64_t lead = index % shape[3] == favourite ? pick(0, 6) : pick(-1, 1);
+      scores[index] = static_cast<std::byte>(50 + (search.smallest ? -lead : lead));
+    }
+    const auto positions = [&](bool keeps_scores, Isa isa) {
+      GraphBuilder builder;
+      const TensorId enlarged = builder.add(resize, {builder.add_input({}, shape, encoding)});
+      builder.add_output(
+          {.tensor = builder.add(search, {enlarged}, {trial < 12 ? kInt32 : kInt64})});
+      if (keeps_scores) builder.add_output({.tensor = enlarged});
+      return test::run(std::move(builder).finish(), {scores}, {.isa = isa})[0];
+    };
+    for (const Isa isa : available_isas()) EXPECT_EQ(positions(false, isa), positions(true, isa));
+  }
+}
+
 TEST_F(Resizing, CubicWeighsFourNeighbours) {
   const Values impulse{{1, 1, 4, 1}, {kFloat32}, {0, 32, 0, 0}};
   EXPECT_EQ(run(format::ResizeT{.kind = ResizeKind::Cubic, .size = {1, 8}}, {impulse}).stored,
