@@ -173,9 +173,10 @@ static struct npu_bo *npu_bo_create(struct npu_device *npu, u64 size, bool writa
 	if (size > NPU_MAX_BUFFER_BYTES || size >> PAGE_SHIFT >= totalram_pages())
 		return ERR_PTR(-ENOMEM);
 
+	/* Without memory for an inode, shmem says ENOSPC, which in the uAPI is a client's limit. */
 	shmem = drm_gem_shmem_create(&npu->drm, size);
 	if (IS_ERR(shmem))
-		return ERR_CAST(shmem);
+		return ERR_PTR(-ENOMEM);
 
 	bo = to_npu_bo(&shmem->base);
 	err = drm_gem_shmem_pin(shmem);

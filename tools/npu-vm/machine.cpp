@@ -80,6 +80,8 @@ std::string kernel_command_line(const Options& options) {
       "no_timer_check nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 tsc=nowatchdog";
   // An emulator translates a program again for each address that it is loaded at.
   if (!can_use_kvm()) line += " norandmaps";
+  // ACPI's interpreter is very slow under KASAN, and only suspend and unplugging need these parts.
+  if (options.kernel == "debug" && !options.standalone) line += " acpi=noirq pnpacpi=off";
   if (!options.show_console) line += " loglevel=5";
   for (const std::string& argument : options.kernel_arguments) line += " " + argument;
   return line;
