@@ -74,7 +74,10 @@ TEST_F(Buffers, RefuseSizesAround32BitsThatPassTheRam) {
   }
 }
 
-TEST_F(Buffers, AreLimitedInNumberWhetherCreatedOrImported) {
+// Thousands of buffers take minutes on the debug kernel.
+using StockKernelBuffers = Buffers;
+
+TEST_F(StockKernelBuffers, AreLimitedInNumberWhetherCreatedOrImported) {
   for (uint32_t i = 1; i < limits.buffers; ++i) ASSERT_EQ(create_error(1), 0) << i;
   const Buffer last = client.create_buffer();
   const Client other;
@@ -235,6 +238,8 @@ TEST_F(DmaBufs, AReadOnlyImportStaysSoWhenExportedAgain) {
 
   const UniqueFd again = client.export_buffer(imported, DRM_RDWR);
   EXPECT_EQ(map_error(again.get(), kPage, kReadWrite, MAP_SHARED, 0), EACCES);
+  // DMA debugging complains whenever the heap maps a buffer twice, for any importer.
+  client.close_buffer(imported.handle);
   EXPECT_EQ(Client().import_buffer(again.get()).flags, imported.flags);
 }
 
