@@ -31,6 +31,13 @@ struct Objects {
   std::atomic<int> accepted_submits = 0;
 };
 
+void mask_alarm(int how) {
+  sigset_t alarm;
+  sigemptyset(&alarm);
+  sigaddset(&alarm, SIGALRM);
+  pthread_sigmask(how, &alarm, nullptr);
+}
+
 class Caller {
  public:
   Caller(Objects& objects, uint32_t seed) : objects_(objects), random_(seed) {}
@@ -62,8 +69,12 @@ class Caller {
   }
 
   void fail_allocation(uint32_t number) const {
+    if (!countdown_) return;
+    // The countdown also strikes copies to user memory, and a failed signal frame is fatal.
+    if (number != 0) mask_alarm(SIG_BLOCK);
     const std::string text = std::to_string(number);
-    while (countdown_ && pwrite(countdown_.get(), text.data(), text.size(), 0) < 0) continue;
+    while (pwrite(countdown_.get(), text.data(), text.size(), 0) < 0) continue;
+    if (number == 0) mask_alarm(SIG_UNBLOCK);
   }
 
   template <class Argument>
