@@ -206,7 +206,21 @@ TEST(Pci, ProbeOfASilentDeviceTimesOutAndCanBeRepeated) {
   rebind(device);
 }
 
+// Keeps injected failures out of a function of the kernel, which ends where the next symbol starts.
+void spare_from_failures(const std::string& function) {
+  const std::string symbols = read_text("/proc/kallsyms");
+  const size_t name = symbols.find(" " + function + "\n");
+  ASSERT_NE(name, std::string::npos) << function;
+  const auto address_after = [&](size_t newline) { return "0x" + symbols.substr(newline + 1, 16); };
+  for (const std::string& folder : matching_paths("/sys/kernel/debug/fail*/")) {
+    write_text(folder + "reject-start", address_after(symbols.rfind('\n', name)));
+    write_text(folder + "reject-end", address_after(symbols.find('\n', name)));
+  }
+}
+
 TEST(FailingProbe, EveryFailedAllocationUnwinds) {
+  // If this fails, the DRM core of Linux 6.12 puts an error pointer, whatever the driver.
+  spare_from_failures("drm_sysfs_minor_alloc");
   const BusDevice device(0);
   const std::string name = device.name();
   const UniqueFd bind(open(device.bind_file().c_str(), O_WRONLY | O_CLOEXEC));
