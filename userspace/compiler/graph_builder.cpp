@@ -2,6 +2,7 @@
 #include "userspace/compiler/graph_builder.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/mapping.h"
 #include "firmware/program/checker.h"
@@ -231,12 +232,12 @@ void remove_unused(Program& program) {
   for (const Port& port : program.inputs) used.at(port.tensor) = true;
   for (const Port& port : program.outputs) used.at(port.tensor) = true;
   std::vector<Operation>& operations = program.operations;
-  for (auto each = operations.rbegin(); each != operations.rend(); ++each) {
-    if (std::ranges::none_of(each->outputs, is_used)) {
-      each->outputs.clear();
+  for (Operation& each : std::views::reverse(operations)) {
+    if (std::ranges::none_of(each.outputs, is_used)) {
+      each.outputs.clear();
       continue;
     }
-    for (const auto* list : {&each->inputs, &each->outputs}) {
+    for (const auto* list : {&each.inputs, &each.outputs}) {
       for (const TensorId id : *list) {
         if (id != kAbsent) used[id] = true;
       }
