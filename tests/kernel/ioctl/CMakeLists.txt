@@ -18,11 +18,11 @@ set_source_files_properties(query_test.cpp PROPERTIES
 npu_guest_test(ioctl KERNELS stock TRANSPORTS pci local
   OPTIONS --cpus 2
   COMMAND npu_ioctl_test --gtest_filter=-DebugKernel*)
-npu_guest_test(ioctl KERNELS debug TRANSPORTS pci
-  OPTIONS --append kunit.enable=1
-  COMMAND npu_ioctl_test --gtest_filter=-StockKernel*)
-# The KUnit suites use no transport, so they run once.
+# The debug kernel is slow, so PCI gets only KUnit and the suites in which the transport matters.
 npu_guest_test(ioctl KERNELS debug TRANSPORTS local
   COMMAND npu_ioctl_test --gtest_filter=-StockKernel*:*Kunit*)
+npu_guest_test(ioctl KERNELS debug TRANSPORTS pci
+  OPTIONS --append kunit.enable=1
+  COMMAND npu_ioctl_test --gtest_filter=DebugKernel*:DmaBufs.*:Ping.*:Recovery.*)
 npu_guest_test(ioctl_under_signals
   COMMAND env NPU_TEST_SIGNALS=1 $<TARGET_FILE:npu_ioctl_test> --gtest_filter=-*Kernel*)
