@@ -206,21 +206,34 @@ TEST(Pci, ProbeOfASilentDeviceTimesOutAndCanBeRepeated) {
   rebind(device);
 }
 
-// Keeps injected failures out of a function of the kernel, which ends where the next symbol starts.
-void spare_from_failures(const std::string& function) {
-  const std::string symbols = read_text("/proc/kallsyms");
-  const size_t name = symbols.find(" " + function + "\n");
-  ASSERT_NE(name, std::string::npos) << function;
-  const auto address_after = [&](size_t newline) { return "0x" + symbols.substr(newline + 1, 16); };
-  for (const std::string& folder : matching_paths("/sys/kernel/debug/fail*/")) {
-    write_text(folder + "reject-start", address_after(symbols.rfind('\n', name)));
-    write_text(folder + "reject-end", address_after(symbols.find('\n', name)));
+void set_failure_filter(const std::string& name, uint64_t value) {
+  for (const std::string& path : matching_paths("/sys/kernel/debug/fail*/" + name)) {
+    write_text(path, std::to_string(value));
   }
 }
 
+uint64_t hexadecimal(const std::string& text) {
+  return std::stoull(text, nullptr, 16);
+}
+
+// Failures strike only a few calls below the driver, which spares hundreds in sysfs and debugfs.
+void aim_failures_at_the_driver() {
+  const uint64_t code = hexadecimal(read_text("/sys/module/npu/sections/.text"));
+  set_failure_filter("require-start", code);
+  set_failure_filter("require-end", code + std::stoull(read_text("/sys/module/npu/coresize")));
+  set_failure_filter("stacktrace-depth", 10);
+
+  // If this function fails, the DRM core of Linux 6.12 puts an error pointer, whatever the driver.
+  const std::string symbols = read_text("/proc/kallsyms");
+  const size_t name = symbols.find(" drm_sysfs_minor_alloc\n");
+  ASSERT_NE(name, std::string::npos);
+  const auto address_after = [&](size_t end) { return hexadecimal(symbols.substr(end + 1, 16)); };
+  set_failure_filter("reject-start", address_after(symbols.rfind('\n', name)));
+  set_failure_filter("reject-end", address_after(symbols.find('\n', name)));
+}
+
 TEST(FailingProbe, EveryFailedAllocationUnwinds) {
-  // If this fails, the DRM core of Linux 6.12 puts an error pointer, whatever the driver.
-  spare_from_failures("drm_sysfs_minor_alloc");
+  aim_failures_at_the_driver();
   const BusDevice device(0);
   const std::string name = device.name();
   const UniqueFd bind(open(device.bind_file().c_str(), O_WRONLY | O_CLOEXEC));
