@@ -122,12 +122,13 @@ class Session {
   }
 
   void serve_until(Clock::time_point deadline) {
-    enum { Input, Output, Errors, Messages, Control, Qemu };
+    enum { Input, Output, Errors, Messages, Control, Events, Qemu };
     std::vector<pollfd> watched{input_.wanted(),
                                 output_.wanted(),
                                 errors_.wanted(),
                                 {machine_.console.fd(), POLLIN, 0},
                                 {machine_.control.fd(), POLLIN, 0},
+                                {machine_.events_fd(), POLLIN, 0},
                                 {machine_.ended_fd(), POLLIN, 0}};
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
     if (left <= 0) {
@@ -145,6 +146,7 @@ class Session {
     if (ready(Control)) {
       for (const std::string& line : machine_.control.take_lines()) obey(line);
     }
+    if (ready(Events)) machine_.handle_events();
     if (ready(Qemu) && !ready(Output) && !ready(Errors) && !ready(Messages)) {
       failure_ = "the guest ended before its command did";
     }

@@ -150,6 +150,13 @@ void Machine::start_device(const Options& options, const Boot& boot, const Uniqu
   wait_for_start(device, "npu-device", [&] { return fs::exists(socket); });
 }
 
+void Machine::handle_events() {
+  for (const std::string& event : monitor_.take_lines()) {
+    if (event.find(R"("SUSPEND")") == std::string::npos) continue;
+    monitor_.send(R"({"execute": "system_wakeup"})");
+  }
+}
+
 void Machine::unplug(int number) const {
   monitor_.send(
       fmt::format(R"({{"execute": "device_del", "arguments": {{"id": "npu{}"}}}})", number));

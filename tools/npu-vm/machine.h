@@ -25,6 +25,9 @@ class Machine {
   Machine(const Options& options, const Boot& boot);
 
   int ended_fd() const { return qemu_->ended_fd(); }
+  int events_fd() const { return monitor_.fd(); }
+  // Wakes a guest that has suspended. An alarm of its own could ring too early on a busy host.
+  void handle_events();
   // Asks the guest to give the device up. It goes some time later.
   void unplug(int number) const;
   // Signals the device's worker, and maybe its supervisor. Says whether there was any to signal.

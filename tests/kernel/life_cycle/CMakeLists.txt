@@ -12,11 +12,14 @@ set(everywhere RandomCalls.* Binding.* TwoDevices.* Recovery.* Loss.*)
 life_cycle_test(stock pci "--memory;5G;--cpus;2" ${everywhere} Pci.* HighMemory.*)
 life_cycle_test(stock local "" ${everywhere} Service.* Window.*)
 
-# The debug kernel is slow, and gets the tests that free the most. Shared files survive neither a
-# suspend nor, in QEMU 7.2, the unplugging of an ivshmem device.
-life_cycle_test(debug pci --standalone
-                RandomCalls.* Binding.* FailingProbe.* Unplug.* Suspend.* Loss.Killed*)
+# The debug kernel is slow, and gets the tests that free the most. Shared files do not survive a
+# suspend.
+life_cycle_test(debug pci --standalone RandomCalls.* Binding.* FailingProbe.* Suspend.* Loss.Killed*)
 life_cycle_test(debug local --standalone Window.* Binding.UnbindFails* Suspend.* Loss.Killed*)
+
+# QEMU 7.2 is unsound once an ivshmem device has been unplugged, so nothing else shares this boot.
+npu_guest_test(unplug OPTIONS --devices 2 --standalone
+               COMMAND npu_life_cycle_test --gtest_filter=Unplug.*)
 
 set(refuses ${CMAKE_CURRENT_SOURCE_DIR}/refuses-device)
 npu_guest_test(bounce_buffers OPTIONS --no-load --append swiotlb=force

@@ -356,7 +356,6 @@ TEST(Recovery, ProgramAndThenClientAreBannedForCausingResets) {
   EXPECT_TRUE(Client().works());
 }
 
-// Before the suspend, after which QEMU unplugs nothing.
 TEST(Unplug, FailsJobsInFlightAndLeavesTheOtherDevice) {
   BusyClient busy(1);
   ASSERT_EQ(run({"npu-vm-control", "unplug", "1"}), 0);
@@ -368,7 +367,6 @@ TEST(Unplug, FailsJobsInFlightAndLeavesTheOtherDevice) {
 TEST(Suspend, JobsAndBuffersComeThrough) {
   const BusyClient busy(0);
   write_text("/sys/power/mem_sleep", "deep");
-  write_text("/sys/class/rtc/rtc0/wakealarm", "+5");
   write_text("/sys/power/state", "mem");
   ASSERT_EQ(read_text("/sys/power/suspend_stats/success"), "1\n");
 
