@@ -37,7 +37,8 @@ class Simulation {
     queue_.charge(tile);
     stream.had_ns += tile;
     total_ns_ += tile;
-    if ((stream.left_ns -= tile) == 0) {
+    stream.left_ns -= tile;
+    if (stream.left_ns == 0) {
       queue_.remove(stream);
       queue_.add(stream, stream.claim);
       stream.left_ns = stream.job_ns;
@@ -108,8 +109,8 @@ TEST(FairQueue, IdleTimeIsNotSavedUp) {
   const auto& late_equal = device.add({Priority::Normal, 2});
   const auto& late_low = device.add({Priority::Low, 3});
   device.run_tiles(160);
-  EXPECT_NEAR(late_equal.had_ns / kTileNs, 75, 6);
-  EXPECT_NEAR(late_low.had_ns / kTileNs, 10, 2);
+  EXPECT_NEAR(late_equal.had_ns, 75 * kTileNs, 6 * kTileNs);
+  EXPECT_NEAR(late_low.had_ns, 10 * kTileNs, 2 * kTileNs);
 }
 
 TEST(FairQueue, NewcomersDoNotStarveAnOlderJob) {

@@ -58,8 +58,8 @@ TEST_F(Buffers, RefuseUnknownFlags) {
 }
 
 TEST_F(Buffers, RefuseSizesThatWrapOrPassTheLimit) {
-  for (const uint64_t size : {uint64_t{limits.buffer_bytes} + 1, uint64_t{1} << 63, UINT64_MAX - kPage + 1,
-                              UINT64_MAX - kPage + 2, UINT64_MAX}) {
+  for (const uint64_t size : {uint64_t{limits.buffer_bytes} + 1, uint64_t{1} << 63,
+                              UINT64_MAX - kPage + 1, UINT64_MAX - kPage + 2, UINT64_MAX}) {
     EXPECT_EQ(create_error(size), ENOMEM) << size;
   }
   EXPECT_EQ(client.usage().buffers, 0U);
