@@ -70,6 +70,7 @@ struct ConvolutionKernels {
   Convolve words;
   Convolve floats;
   Convolve floats_with_addend;
+  Convolve floats_of_mixed_groups;
 };
 
 }  // namespace npu

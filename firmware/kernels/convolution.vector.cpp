@@ -73,9 +73,9 @@ struct ToSums {
   }
 };
 
-template <bool kAdds>
+template <bool kAdds, class LaneProducts = FloatProducts>
 struct ToFloats {
-  using Products = FloatProducts;
+  using Products = LaneProducts;
   float minimum;
   float maximum;
   ptrdiff_t addend;  // in bytes from the output
@@ -211,6 +211,14 @@ void convolve_floats(const ConvolutionShape& shape, const ConvolutionWork& work)
                         });
 }
 
+void convolve_mixed_floats(const ConvolutionShape& shape, const ConvolutionWork& work) {
+  const ToFloats<false, MixedFloatProducts> finish{shape.minimum, shape.maximum, 0};
+  for_each_panel<float>(shape, work,
+                        [&](const Band& band, const Operands& operands, Destination output) {
+                          convolve_in_memory(band, 0, operands, finish, output);
+                        });
+}
+
 void convolve_word_tile(const WordOutput& bounds, const Band& band, int first, Operands operands,
                         Destination output) {
   const int count = band.pixels - first < kTilePixels ? band.pixels - first : kTilePixels;
@@ -247,7 +255,7 @@ void convolve_words(const ConvolutionShape& shape, const ConvolutionWork& work) 
 
 template <>
 const ConvolutionKernels Compiled<ConvolutionKernels, kIsa>::kernels = {
-    kTilePixels,    kPanelBlocks,           convolve_bytes,       convolve_byte_sums,
-    convolve_words, convolve_floats<false>, convolve_floats<true>};
+    kTilePixels,    kPanelBlocks,           convolve_bytes,        convolve_byte_sums,
+    convolve_words, convolve_floats<false>, convolve_floats<true>, convolve_mixed_floats};
 
 }  // namespace npu

@@ -38,6 +38,25 @@ NPU_INLINE void for_each_row(const Window& window, const std::byte* input, std::
   }
 }
 
+// A NaN on either side is the result.
+template <class Lanes>
+NPU_INLINE Lanes higher(Lanes top, Lanes next) {
+  if constexpr (sizeof(hn::TFromV<Lanes>) == sizeof(float)) {
+    return hn::IfThenElse(hn::IsNaN(top), top, at_least(next, top));
+  } else {
+    return hn::Max(top, next);
+  }
+}
+
+template <class Lanes>
+NPU_INLINE Lanes capped(Lanes top, Lanes bound) {
+  if constexpr (sizeof(hn::TFromV<Lanes>) == sizeof(float)) {
+    return at_most(top, bound);
+  } else {
+    return hn::Min(top, bound);
+  }
+}
+
 // Down the columns first, in whole vectors, and then along the row.
 template <class Element>
 void pool_maximum(const PoolShape& shape, const std::byte* input, std::byte* output,
@@ -53,9 +72,9 @@ void pool_maximum(const PoolShape& shape, const std::byte* input, std::byte* out
         for (int64_t at = 0; at < columns.input * kLanes; at += hn::MaxLanes(whole)) {
           auto top = hn::Set(whole, minimum);
           for (int64_t line = 0; line < row.count; ++line) {
-            top = hn::Max(top, hn::LoadU(whole, row.input + line * row.step + at));
+            top = higher(top, hn::LoadU(whole, row.input + line * row.step + at));
           }
-          hn::Store(hn::Min(top, hn::Set(whole, maximum)), whole, tops + at);
+          hn::Store(capped(top, hn::Set(whole, maximum)), whole, tops + at);
         }
         for (int64_t column = 0; column < columns.output; ++column) {
           const int64_t start = columns.start(column);
@@ -63,12 +82,12 @@ void pool_maximum(const PoolShape& shape, const std::byte* input, std::byte* out
           if (columns.dilation == 1 && columns.taps >= 2 && columns.taps <= 3 && start >= 0 &&
               start + columns.taps <= columns.input) {
             const Element* first = tops + start * kLanes;
-            top = hn::Max(hn::Max(hn::Load(pixel, first), hn::Load(pixel, first + kLanes)),
-                          hn::Load(pixel, first + (columns.taps - 1) * kLanes));
+            top = higher(higher(hn::Load(pixel, first), hn::Load(pixel, first + kLanes)),
+                         hn::Load(pixel, first + (columns.taps - 1) * kLanes));
           } else {
             const int64_t last = columns.taps_below(column, columns.input);
             for (int64_t tap = columns.taps_below(column, 0); tap < last; ++tap) {
-              top = hn::Max(top, hn::Load(pixel, tops + (start + tap * columns.dilation) * kLanes));
+              top = higher(top, hn::Load(pixel, tops + (start + tap * columns.dilation) * kLanes));
             }
           }
           hn::Store(top, pixel, row.output + column * kLanes);

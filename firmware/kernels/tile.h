@@ -107,6 +107,15 @@ struct FloatProducts {
   }
 };
 
+// Where a block's lanes are of several groups, the others' weights are zero. Leaving those out
+// keeps an infinity in one group from becoming NaN in the rest.
+struct MixedFloatProducts {
+  using Lane = float;
+  NPU_INLINE static Floats add(Floats sum, Floats quad, Floats weights) {
+    return hn::IfThenElse(weights == hn::Zero(kFull<float>), sum, hn::MulAdd(quad, weights, sum));
+  }
+};
+
 struct Operands {
   const int64_t* offsets;
   int64_t quads;

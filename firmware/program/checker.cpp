@@ -123,6 +123,17 @@ void check_in_order(const Program& program, const Operation& operation, Flow& fl
   }
 }
 
+size_t count_output_channels(const Program& program) {
+  size_t count = 0;
+  for (const Operation& operation : program.operations) {
+    const format::Operator kind = operation.attributes->type;
+    if (kind == format::Operator::Convolution || kind == format::Operator::FullyConnected) {
+      count += program.tensors[operation.inputs[1]].shape[0];
+    }
+  }
+  return count;
+}
+
 }  // namespace
 
 void check_tensor(const Tensor& tensor) {
@@ -196,6 +207,8 @@ void check_program(const Program& program, Pacer* pacer) {
     check_port(program, port);
     flow.use(port.tensor);
   }
+  check_count(count_output_channels(program), limits::kOutputChannels,
+              "output channels of convolutions and fully connected layers");
 }
 
 }  // namespace npu

@@ -90,7 +90,9 @@ ConvolutionShape shape_of(const Layer& layer, const InputGeometry& input) {
   return shape;
 }
 
-ConvolutionKernels::Convolve kernel_for(const Layer& layer, const ConvolutionKernels& kernels) {
+ConvolutionKernels::Convolve kernel_for(const Layer& layer, const ConvolutionKernels& kernels,
+                                        int lanes) {
+  if (layer.is_float() && layer.mixes_groups(lanes)) return kernels.floats_of_mixed_groups;
   if (layer.addend != kAbsent) return kernels.floats_with_addend;
   if (layer.output_type == kFloat32) return kernels.floats;
   if (layer.output_type == kInt16) return kernels.words;
@@ -139,8 +141,8 @@ void lower_direct(const Layer& layer, Plan& plan) {
                  .nanoseconds = estimate_nanoseconds(layer, *packing, plan.isa()),
                  .passes = by_pixels ? chunks : 1,
                  .run = [=, source = input.place, panels = packing->panels(),
-                         kernel = kernel_for(layer, kernels)](const Frame& frame, int64_t first,
-                                                              int64_t last) {
+                         kernel = kernel_for(layer, kernels, plan.block())](
+                            const Frame& frame, int64_t first, int64_t last) {
                    for_each_line(first, last, tiles, [&](int64_t line, int64_t start, int64_t end) {
                      const Panel* panel = &panels[line * chunk];
                      const int64_t at = (panel->first_block * pixels + start * tile) * pixel_bytes;

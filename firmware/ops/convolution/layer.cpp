@@ -136,6 +136,7 @@ void Layer::store_word_scale(std::byte* header, int lanes, int64_t output, int64
 void Layer::absorb_addition(const Program& program, Plan& plan) {
   const Operation* reader = plan.sole_reader(output);
   if (!is_float() || Clamp{minimum, maximum} != Clamp{} || reader == nullptr) return;
+  if (mixes_groups(plan.block())) return;
   const auto* binary = attributes_if<format::BinaryT>(*reader);
   if (binary == nullptr || binary->kind != format::BinaryKind::Add) return;
   const TensorId other = reader->inputs[reader->inputs[0] == output ? 1 : 0];

@@ -20,6 +20,8 @@ struct Layer {
 
   int64_t group_channels() const { return channels / groups; }
   int64_t group_outputs() const { return outputs / groups; }
+  // Whether a block of outputs can hold lanes of more than one group.
+  bool mixes_groups(int lanes) const { return groups > 1 && group_outputs() % lanes != 0; }
   bool is_float() const { return input_type == kFloat32; }
 
   // An integer weight less its zero point.

@@ -272,6 +272,52 @@ TEST(Convolution, TakesOnAnAdditionWithTheSameResult) {
   }
 }
 
+// One operation, with weights of 1 if it has a `filter`.
+template <class Attributes>
+std::vector<float> run_on_floats(Isa isa, const Attributes& attributes, const Shape& shape,
+                                 const std::vector<float>& values, const Shape& filter = {}) {
+  GraphBuilder builder;
+  std::vector<TensorId> inputs{builder.add_input({}, shape, {kFloat32})};
+  if (filter.rank() > 0) {
+    const std::vector<float> ones(filter.elements(), 1);
+    inputs.push_back(builder.add_constant(filter, {kFloat32}, Bytes::of(ones)));
+  }
+  builder.add_output({builder.add(attributes, inputs)});
+  return from_data<float>(run(std::move(builder).finish(), {to_data(values)}, {isa})[0]);
+}
+
+TEST(Convolution, KeepsAnInfinityInItsGroup) {
+  const format::ConvolutionT groups{.stride = {1, 1}, .dilation = {1, 1}, .groups = 3};
+  for (const Isa isa : available_isas()) {
+    EXPECT_EQ(run_on_floats(isa, groups, {1, 1, 1, 3}, {INFINITY, 1, 2}, {6, 1, 1, 1}),
+              (std::vector<float>{INFINITY, INFINITY, 1, 1, 2, 2}));
+  }
+}
+
+TEST(Pool, KeepsANanWhereverItIsInTheWindow) {
+  for (const Isa isa : available_isas()) {
+    for (const int size : {2, 3, 4}) {
+      const format::PoolT pool{.window = {size, size}, .stride = {1, 1}, .dilation = {1, 1}};
+      for (int position = 0; position < size * size; ++position) {
+        std::vector<float> values(size * size, 1);
+        values[position] = NAN;
+        EXPECT_TRUE(std::isnan(run_on_floats(isa, pool, {1, size, size, 1}, values)[0]));
+      }
+    }
+  }
+}
+
+TEST(FullyConnected, RefusesMoreChannelsThanCanBePlanned) {
+  GraphBuilder builder;
+  const TensorId input = builder.add_input({}, {1, 1}, {kFloat32});
+  const TensorId weights = builder.add_input({}, {1 << 23, 1}, {kFloat32});
+  for (int layer = 0; layer < 3; ++layer) {
+    builder.add_output({builder.add(format::FullyConnectedT{}, {input, weights})});
+  }
+  EXPECT_TRUE(
+      fails_with([&] { std::move(builder).finish(); }, Code::LimitExceeded, {"output channels"}));
+}
+
 // A fully connected layer whose sums are its biases.
 std::vector<int8_t> rescale_on(Isa isa, const std::vector<int32_t>& sums, float scale,
                                Rounding rounding) {

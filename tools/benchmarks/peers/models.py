@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from narrowing import hold_peers_to
-from runners import PEERS, RUNTIMES
+from runners import PEERS, RUNTIMES, file_for
 from timing import interleave
 
 Result = TypeVar("Result")
@@ -85,7 +85,8 @@ def time_runs(model: Model, threads: int, rounds: int) -> dict[str, float]:
     for peer in PEERS[model.path.suffix]:
         load = RUNTIMES[peer]()
         try:
-            run = load(model.path, threads)
+            with tempfile.TemporaryDirectory() as folder:
+                run = load(file_for(peer, model.path, Path(folder)), threads)
             run(cases[0])
         except (RuntimeError, ValueError):
             continue
@@ -134,7 +135,7 @@ def time_starts(model: Model, rounds: int) -> dict[str, tuple[float, float]]:
         ways = {
             "libnpu": ("libnpu", model.path),
             "libnpu from .npu": ("libnpu", compiled),
-            "peer": (peer, model.path),
+            "peer": (peer, file_for(peer, model.path, Path(folder))),
         }
         turns = [
             {name: in_new_process(_start, *way, model) for name, way in ways.items()}

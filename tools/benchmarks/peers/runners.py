@@ -1,7 +1,6 @@
 # SPDX-License-Identifier: MIT
 """Each runtime behind one call: from arrays in the declared layout to new output arrays."""
 
-import contextlib
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -24,29 +23,34 @@ def libnpu() -> Loader:
     return load
 
 
-def _with_valid_axes(path: Path) -> bytes:
-    """A copy of a .tflite file whose rank-1 tensors name axis 0, as LiteRT insists."""
+def file_for(peer: str, path: Path, folder: Path) -> Path:
+    """The model as `peer` takes it. LiteRT insists that a rank-1 tensor's scales name axis 0."""
+    if peer != "LiteRT":
+        return path
     import flatbuffers
     from ai_edge_litert import schema_py_generated as schema
 
     model = schema.ModelT.InitFromPackedBuf(path.read_bytes(), 0)
-    for tensor in model.subgraphs[0].tensors:
-        if tensor.quantization and tensor.shape is not None and len(tensor.shape) == 1:
-            tensor.quantization.quantizedDimension = 0
+    faulty = [
+        tensor.quantization
+        for tensor in model.subgraphs[0].tensors
+        if tensor.quantization and tensor.quantization.quantizedDimension and len(tensor.shape) == 1
+    ]
+    if not faulty:
+        return path
+    for quantization in faulty:
+        quantization.quantizedDimension = 0
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+    (folder / path.name).write_bytes(builder.Output())
+    return folder / path.name
 
 
 def litert() -> Loader:
     from ai_edge_litert.interpreter import Interpreter
 
     def load(path: Path, threads: int) -> Run:
-        interpreter: Any = None
-        with contextlib.suppress(ValueError):
-            interpreter = Interpreter(str(path), num_threads=threads)
-        if interpreter is None:
-            interpreter = Interpreter(model_content=_with_valid_axes(path), num_threads=threads)
+        interpreter = Interpreter(str(path), num_threads=threads)
         interpreter.allocate_tensors()
         sources = [detail["index"] for detail in interpreter.get_input_details()]
         results = [detail["index"] for detail in interpreter.get_output_details()]
