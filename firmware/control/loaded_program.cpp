@@ -57,7 +57,11 @@ uint64_t LoadedProgram::bind(std::span<const std::byte> arguments,
   staging_needed_ = 0;
   for (size_t port = 0; port < ports_; ++port) {
     const RangeBinding& binding = port < inputs_ ? job.inputs[port] : job.outputs[port - inputs_];
-    check_format(port, binding.format);
+    if (binding.picture) {
+      take_picture(port, *binding.picture);
+    } else {
+      check_format(port, binding.format);
+    }
     place(port, binding.range, ranges, dma);
   }
   const size_t timed = job.profile_range < 0 ? 0 : session_->executable().operations();
@@ -66,9 +70,14 @@ uint64_t LoadedProgram::bind(std::span<const std::byte> arguments,
   return staging_needed_;
 }
 
+void LoadedProgram::take_picture(size_t port, const Picture& picture) {
+  transfers_[port].bytes = check_picture(picture, picture_target(tensor(port)));
+  transfers_[port].picture = &picture;
+}
+
 void LoadedProgram::check_format(size_t port, const Format& format) {
   Transfer& transfer = transfers_[port];
-  if (transfer.bytes >= 0 && transfer.format == format) return;
+  if (transfer.bytes >= 0 && transfer.picture == nullptr && transfer.format == format) return;
   const Tensor& own = tensor(port);
   const Format dense{own.type, {}};
   const bool input = port < inputs_;
@@ -77,13 +86,14 @@ void LoadedProgram::check_format(size_t port, const Format& format) {
              session_->executable().target().isa);
   transfer.bytes = geometry_of(format.type, own.shape, format.layout).size;
   transfer.format = format;
+  transfer.picture = nullptr;
 }
 
 void LoadedProgram::place(size_t index, uint32_t range, std::span<const npu_range> ranges,
                           Dma& dma) {
   Transfer& transfer = transfers_[index];
   const int64_t bytes = transfer.bytes;
-  arguments_[index] = {.size = bytes, .format = &transfer.format};
+  arguments_[index] = {.size = bytes, .format = &transfer.format, .picture = transfer.picture};
   transfer.staging_offset = -1;
   if (bytes == 0) return;
 

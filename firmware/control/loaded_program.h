@@ -44,11 +44,13 @@ class LoadedProgram {
   // An input, an output or the profile.
   struct Transfer {
     Format format;
-    int64_t bytes = -1;  // in `format`, or -1 until one has been checked
+    const Picture* picture = nullptr;  // in place of the format
+    int64_t bytes = -1;                // as bound, or -1 until one has been checked
     uint64_t address = 0;
     int64_t staging_offset = -1;  // -1 in place
   };
 
+  void take_picture(size_t port, const Picture& picture);
   void check_format(size_t port, const Format& format);
   void place(size_t index, uint32_t range, std::span<const npu_range> ranges, Dma& dma);
   std::span<std::byte> staged(size_t index) const;

@@ -11,8 +11,9 @@ namespace npu {
 namespace {
 
 using Bindings = flatbuffers::Vector<const format::Binding*>;
+using Pictures = flatbuffers::Vector<const format::PictureBinding*>;
 
-// The table, its field offsets, two vector lengths, padding and the builder's own notes.
+// The table, its field offsets, three vector lengths, padding and the builder's own notes.
 constexpr size_t kOverheadBytes = 256;
 
 // Hands a builder the one buffer, which is large enough that it never asks for another.
@@ -30,7 +31,7 @@ flatbuffers::Offset<Bindings> write_bindings(flatbuffers::FlatBufferBuilder& bui
                                              std::span<const RangeBinding> bindings) {
   format::Binding* written = nullptr;
   const auto offset = builder.CreateUninitializedVectorOfStructs(bindings.size(), &written);
-  for (const auto& [held, range] : bindings) {
+  for (const auto& [held, range, picture] : bindings) {
     const format::ElementType type(static_cast<uint8_t>(held.type.code), held.type.bits,
                                    held.type.lanes);
     const Layout& layout = held.layout;
@@ -40,24 +41,87 @@ flatbuffers::Offset<Bindings> write_bindings(flatbuffers::FlatBufferBuilder& bui
   return offset;
 }
 
+format::PictureExtent encoded(const Picture::Extent& extent) {
+  return {extent.frame,        extent.crop_start, extent.crop,
+          extent.window_start, extent.window,     extent.axis};
+}
+
+Picture::Extent decoded(const format::PictureExtent& extent) {
+  return {extent.frame(),        extent.crop_start(), extent.crop(),
+          extent.window_start(), extent.window(),     extent.axis()};
+}
+
+flatbuffers::Offset<Pictures> write_pictures(flatbuffers::FlatBufferBuilder& builder,
+                                             std::span<const RangeBinding> inputs, size_t count) {
+  if (count == 0) return {};
+  format::PictureBinding* written = nullptr;
+  const auto offset = builder.CreateUninitializedVectorOfStructs(count, &written);
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    if (!inputs[input].picture) continue;
+    const Picture& picture = *inputs[input].picture;
+    *written++ = format::PictureBinding(
+        picture.offsets, picture.pitches, encoded(picture.across), encoded(picture.down),
+        picture.mean, picture.deviation, picture.fill, picture.channel_axis, input,
+        static_cast<uint8_t>(picture.pixel_format), static_cast<uint8_t>(picture.scaling),
+        picture.bt709, picture.full_range, picture.antialias, picture.to_bgr);
+  }
+  return offset;
+}
+
+// The verifier checks the alignment of a vector's length, not of its elements.
+template <class Struct>
+void check_alignment(const flatbuffers::Vector<const Struct*>& structs) {
+  require(reinterpret_cast<uintptr_t>(structs.Data()) % alignof(Struct) == 0, Code::InvalidArgument,
+          "the job's arguments are damaged");
+}
+
+template <class Element, uint16_t kCount>
+std::array<Element, kCount> decoded(const flatbuffers::Array<Element, kCount>* given) {
+  std::array<Element, kCount> elements;
+  std::copy_n(given->data(), kCount, elements.begin());
+  return elements;
+}
+
+void read_pictures(const Pictures* pictures, std::span<RangeBinding> inputs) {
+  if (pictures == nullptr || pictures->size() == 0) return;
+  check_alignment(*pictures);
+  for (const format::PictureBinding* given : *pictures) {
+    require(given->input() < inputs.size(), Code::InvalidArgument,
+            "the job has a picture for input {}, and {} inputs", given->input(), inputs.size());
+    inputs[given->input()].picture =
+        Picture{.pixel_format = static_cast<PixelFormat>(given->pixel_format()),
+                .offsets = decoded(given->offsets()),
+                .pitches = decoded(given->pitches()),
+                .bt709 = given->bt709() != 0,
+                .full_range = given->full_range() != 0,
+                .antialias = given->antialias() != 0,
+                .across = decoded(given->across()),
+                .down = decoded(given->down()),
+                .channel_axis = given->channel_axis(),
+                .to_bgr = given->to_bgr() != 0,
+                .scaling = static_cast<PixelScaling>(given->scaling()),
+                .mean = decoded(given->mean()),
+                .deviation = decoded(given->deviation()),
+                .fill = decoded(given->fill())};
+  }
+}
+
 // Takes what it fills off the front of `storage`.
-std::span<const RangeBinding> read_bindings(const Bindings* bindings,
-                                            std::span<RangeBinding>& storage) {
+std::span<RangeBinding> read_bindings(const Bindings* bindings, std::span<RangeBinding>& storage) {
   if (bindings == nullptr || bindings->size() == 0) return {};
   require(bindings->size() <= storage.size(), Code::InvalidArgument,
           "the job binds more inputs and outputs than its program has");
-  // The verifier checks the alignment of a vector's length, not of its elements.
-  require(reinterpret_cast<uintptr_t>(bindings->Data()) % alignof(format::Binding) == 0,
-          Code::InvalidArgument, "the job's arguments are damaged");
+  check_alignment(*bindings);
   const std::span<RangeBinding> filled = storage.first(bindings->size());
   storage = storage.subspan(filled.size());
   for (size_t index = 0; index < filled.size(); ++index) {
     const format::Binding& binding = *bindings->Get(index);
     const format::ElementType& type = binding.type();
-    auto& [held, range] = filled[index];
+    auto& [held, range, picture] = filled[index];
+    picture.reset();
     held.type = {static_cast<TypeCode>(type.code()), type.bits(), type.lanes()};
-    std::copy_n(binding.order()->data(), held.layout.order.size(), held.layout.order.begin());
-    std::copy_n(binding.strides()->data(), held.layout.strides.size(), held.layout.strides.begin());
+    held.layout.order = decoded(binding.order());
+    held.layout.strides = decoded(binding.strides());
     held.layout.block_axis = binding.block_axis();
     held.layout.block = binding.block();
     range = binding.range();
@@ -67,21 +131,26 @@ std::span<const RangeBinding> read_bindings(const Bindings* bindings,
 
 }  // namespace
 
-size_t job_arguments_capacity(size_t ports) {
-  return kOverheadBytes + ports * sizeof(format::Binding);
+size_t job_arguments_capacity(size_t ports, size_t pictures) {
+  return kOverheadBytes + ports * sizeof(format::Binding) +
+         pictures * sizeof(format::PictureBinding);
 }
 
 std::span<const std::byte> encode_job_arguments(const JobArguments& arguments,
                                                 std::span<std::byte> buffer) {
-  const size_t needed = job_arguments_capacity(arguments.inputs.size() + arguments.outputs.size());
+  const size_t picture_count = std::ranges::count_if(
+      arguments.inputs, [](const RangeBinding& input) { return input.picture.has_value(); });
+  const size_t needed =
+      job_arguments_capacity(arguments.inputs.size() + arguments.outputs.size(), picture_count);
   require(buffer.size() >= needed, Code::Internal, "a job's arguments need {} bytes and have {}",
           needed, buffer.size());
   LentBuffer allocator(buffer.data());
   flatbuffers::FlatBufferBuilder builder(needed, &allocator);
   const auto inputs = write_bindings(builder, arguments.inputs);
   const auto outputs = write_bindings(builder, arguments.outputs);
+  const auto pictures = write_pictures(builder, arguments.inputs, picture_count);
   builder.Finish(format::CreateJobArguments(builder, inputs, outputs, arguments.profile_range,
-                                            arguments.reset_state));
+                                            arguments.reset_state, pictures));
   return std::as_bytes(std::span(builder.GetBufferPointer(), builder.GetSize()));
 }
 
@@ -92,7 +161,9 @@ JobArguments decode_job_arguments(std::span<const std::byte> encoded,
   require(verifier.VerifyBuffer<format::JobArguments>(nullptr), Code::InvalidArgument,
           "the job's arguments are damaged");
   const auto& table = *flatbuffers::GetRoot<format::JobArguments>(bytes);
-  return {.inputs = read_bindings(table.inputs(), storage),
+  const std::span<RangeBinding> inputs = read_bindings(table.inputs(), storage);
+  read_pictures(table.pictures(), inputs);
+  return {.inputs = inputs,
           .outputs = read_bindings(table.outputs(), storage),
           .profile_range = table.profile_range(),
           .reset_state = table.reset_state()};

@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "tensor/layout.h"
+#include "tensor/picture.h"
 
 namespace npu {
 
@@ -16,6 +18,8 @@ inline constexpr uint16_t kNoRange = UINT16_MAX;
 struct RangeBinding {
   Format format;
   uint16_t range = 0;
+  // For an input, in place of the format.
+  std::optional<Picture> picture;
 
   bool operator==(const RangeBinding&) const = default;
 };
@@ -29,15 +33,16 @@ struct JobArguments {
   bool reset_state = false;
 };
 
-// The bytes of buffer that encoding takes for so many inputs and outputs together.
-size_t job_arguments_capacity(size_t ports);
+// The bytes of buffer that encoding takes for so many inputs and outputs together, of which
+// `pictures` are pictures.
+size_t job_arguments_capacity(size_t ports, size_t pictures = 0);
 
 // Returns a part of `buffer`, which is aligned to 8 bytes. Does not allocate.
 std::span<const std::byte> encode_job_arguments(const JobArguments& arguments,
                                                 std::span<std::byte> buffer);
 
 // Verifies `encoded`, which is aligned to 8 bytes, and returns bindings that lie in `storage`. Does
-// not allocate. The formats and range numbers are still for their user to check.
+// not allocate. The formats, pictures and range numbers are still for their user to check.
 JobArguments decode_job_arguments(std::span<const std::byte> encoded,
                                   std::span<RangeBinding> storage);
 

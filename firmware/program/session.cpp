@@ -34,7 +34,7 @@ bool keeps_order(const Shape& shape, const Layout& layout) {
 }  // namespace
 
 // One job's way through the steps: it cuts them into tiles, yields, and keeps the times.
-class Session::Run {
+class Session::Run final : private WorkMeter {
  public:
   Run(Session& session, const RunOptions& options)
       : session_(session),
@@ -52,6 +52,12 @@ class Session::Run {
              [&](int64_t first, int64_t last) {
                staging.conversion.run(source, destination, first, last);
              });
+    if (options_.times != nullptr) options_.times->transfer_ns += lap();
+  }
+
+  void transfer(const Argument& frame, const Tensor& tensor, std::byte* destination) {
+    convert_picture(*frame.picture, picture_target(tensor), frame.data, destination,
+                    session_.executable_->target().isa, *this);
     if (options_.times != nullptr) options_.times->transfer_ns += lap();
   }
 
@@ -105,7 +111,7 @@ class Session::Run {
     }
   }
 
-  void spend(double nanoseconds) {
+  void spend(double nanoseconds) override {
     since_yield_ += nanoseconds;
     if (since_yield_ < kNanosecondsBetweenYields || options_.pacer == nullptr) return;
     since_yield_ = 0;
@@ -161,7 +167,10 @@ void Session::bind(size_t port, const Argument& argument) {
       (reinterpret_cast<uintptr_t>(argument.data) & (tensor.type.bytes() - 1)) == 0;
   int64_t needed = staging.dense_bytes;
   staging.in_place = argument.format == nullptr && aligned;
-  if (!staging.in_place) {
+  if (input && argument.picture != nullptr) {
+    needed = check_picture(*argument.picture, picture_target(tensor));
+    staging.in_place = false;
+  } else if (!staging.in_place) {
     const Format own{tensor.type};
     const Format& given = argument.format != nullptr ? *argument.format : own;
     if (staging.format != given) {
@@ -199,7 +208,11 @@ void Session::run(std::span<const Argument> inputs, std::span<const Argument> ou
   Run run(*this, options);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Staging& staging = staging_[index];
-    if (!staging.in_place) run.transfer(staging, inputs[index].data, staging.memory);
+    if (inputs[index].picture != nullptr) {
+      run.transfer(inputs[index], executable_->inputs()[index], staging.memory);
+    } else if (!staging.in_place) {
+      run.transfer(staging, inputs[index].data, staging.memory);
+    }
   }
   run.compute();
   for (size_t index = 0; index < outputs.size(); ++index) {

@@ -9,6 +9,7 @@
 #include "firmware/program/executable.h"
 #include "tensor/conversion.h"
 #include "tensor/layout.h"
+#include "tensor/picture.h"
 
 namespace npu {
 
@@ -20,7 +21,13 @@ struct Argument {
   int64_t size = 0;
   // Null for the tensor's own type, dense.
   const Format* format = nullptr;
+  // For an input, in place of the format.
+  const Picture* picture = nullptr;
 };
+
+inline PictureTarget picture_target(const Tensor& tensor) {
+  return {tensor.type, tensor.shape, tensor.quantization};
+}
 
 struct RunTimes {
   int64_t transfer_ns = 0;  // conversion of inputs and outputs

@@ -96,6 +96,8 @@ std::string ResolvedFormat::layout_name(int rank) const {
 ResolvedFormat resolve_format(const npu_tensor& tensor, const npu_format* format,
                               uint32_t device_block) {
   const npu_format& wanted = read_struct(format, "npu_format");
+  require(wanted.image == nullptr, Code::InvalidArgument,
+          "an image can only be bound to an input of a job");
   const Shape shape = shape_of(tensor);
   std::string axes = axes_of(tensor, wanted.axes);
   const bool own_type = wanted.dtype.code == 0 && wanted.dtype.bits == 0 && wanted.dtype.lanes == 0;

@@ -6,6 +6,7 @@
 #include "userspace/runtime/context.h"
 #include "userspace/runtime/format.h"
 #include "userspace/runtime/handles.h"
+#include "userspace/runtime/image.h"
 
 namespace npu::runtime {
 namespace {
@@ -45,6 +46,15 @@ void check_convertible(const Tensor& tensor, const Format& format, Side side) {
   const bool input = side == Side::Input;
   const Conversion trial(tensor.shape, input ? format : own, input ? own : format,
                          &tensor.quantization, Isa::Portable);
+}
+
+void take_image(Placement& placement, const ResolvedImage& image, uint64_t available) {
+  require(available >= image.size, Code::InvalidArgument,
+          "the {}x{} frame needs {} bytes, and {} were given", image.picture.across.frame,
+          image.picture.down.frame, image.size, available);
+  placement.format.reset();
+  placement.picture = image.picture;
+  placement.size = image.size;
 }
 
 std::string port_name(const Job& job, size_t port) {
@@ -94,7 +104,11 @@ void Job::bind(Side side, size_t index, const npu_binding& binding) {
     const auto [data, available] = extent_of(binding, side, device);
     if (binding.format == nullptr && available >= tensor.size) {
       placement.format.reset();
+      placement.picture.reset();
       placement.size = tensor.size;
+    } else if (side == Side::Input && has_image(binding.format)) {
+      const Quantization& quantization = model.program().tensors[tensor.id].quantization;
+      take_image(placement, resolve_image(tensor, quantization, *binding.format), available);
     } else {
       const ResolvedFormat resolved =
           resolve_format(tensor, binding.format, device.info().preferred_block);
@@ -104,6 +118,7 @@ void Job::bind(Side side, size_t index, const npu_binding& binding) {
       }
       if (available < size) fail_too_short(tensor, resolved, available);
       placement.format = resolved.format;
+      placement.picture.reset();
       placement.size = size;
     }
     placement.data = data;

@@ -13,6 +13,7 @@
 
 #include "base/unique_fd.h"
 #include "tensor/layout.h"
+#include "tensor/picture.h"
 #include "userspace/runtime/buffer.h"
 #include "userspace/runtime/device.h"
 #include "userspace/runtime/model.h"
@@ -32,6 +33,8 @@ struct Placement {
   bool bound = false;
   // None for the tensor's own type, dense.
   std::optional<Format> format;
+  // For an input, in place of the format.
+  std::optional<Picture> picture;
 
   bool overlaps(const Placement& other) const;
   bool reachable_by(const Device& device) const { return buffer && buffer->reachable_by(device); }

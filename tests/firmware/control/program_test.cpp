@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include <cstring>
+
 #include "tests/firmware/control/mock_device.h"
 #include "tests/support/errors.h"
 
@@ -49,6 +51,48 @@ class Programs : public MockDevice {
   RangeBinding output{{kUInt8}, 1};
   JobArguments arguments{{&input, 1}, {&output, 1}};
 };
+
+// An NV12 frame of 6x4 whose luma passes unchanged into a grey input of the same size.
+constexpr Picture kGreyFrame{.pixel_format = PixelFormat::Nv12,
+                             .offsets = {0, 24},
+                             .pitches = {6, 6},
+                             .full_range = true,
+                             .across = {.frame = 6, .crop = 6, .window = 6, .axis = 1},
+                             .down = {.frame = 4, .crop = 4, .window = 4, .axis = 0}};
+
+TEST_F(Programs, CheckAllThatAJobSaysAboutAFrame) {
+  driver.load(0, inverting_program({4, 6}), target);
+  const Data luma = random_bytes(24);
+  Data frame = luma;
+  frame.resize(36, std::byte{128});
+  bind(frame, 24);
+  const auto refuses = [&](std::string_view reason, void (*damage)(Picture&)) {
+    damage(input.picture.emplace(kGreyFrame));
+    EXPECT_TRUE(refused(reason));
+  };
+  refuses("needs 37 bytes", [](Picture& bad) { bad.offsets[1] = 25; });
+  refuses("needs 39 bytes", [](Picture& bad) { bad.pitches[0] = 11; });
+  refuses("limit", [](Picture& bad) { bad.offsets[0] = UINT64_MAX; });
+  refuses("limit", [](Picture& bad) { bad.pitches[1] = UINT64_MAX; });
+  refuses("pitch of 5", [](Picture& bad) { bad.pitches[0] = 5; });
+  refuses("limit", [](Picture& bad) { bad.across.frame = 65536; });
+  refuses("crop", [](Picture& bad) { bad.across.crop_start = UINT32_MAX; });
+  refuses("crop", [](Picture& bad) { bad.down.crop = 0; });
+  refuses("window", [](Picture& bad) { bad.down.window_start = UINT32_MAX; });
+  refuses("window", [](Picture& bad) { bad.across.window = 0; });
+  refuses("no axis 2", [](Picture& bad) { bad.across.axis = 2; });
+  refuses("different axes", [](Picture& bad) { bad.down.axis = 1; });
+  refuses("different axes", [](Picture& bad) { bad.channel_axis = 2; });
+  refuses("pixel format", [](Picture& bad) { std::memset(&bad.pixel_format, 6, 1); });
+  refuses("scaling", [](Picture& bad) { std::memset(&bad.scaling, 3, 1); });
+  refuses("deviation", [](Picture& bad) { bad.scaling = PixelScaling::Normalized; });
+
+  input.picture = kGreyFrame;
+  EXPECT_EQ(result(), inverted(luma));
+  input.picture.reset();
+  bind(inverted(luma), 24);
+  EXPECT_EQ(result(), luma);
+}
 
 TEST_F(Programs, GiveTheSameBytesWhereverTheirRangesLie) {
   for (const int64_t bytes : {1, 5000, 100'000}) {

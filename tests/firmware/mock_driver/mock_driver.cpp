@@ -92,7 +92,8 @@ npu_command MockDriver::prepare(uint32_t slot) {
 
 npu_command MockDriver::run(uint32_t slot, const std::vector<npu_range>& ranges,
                             const JobArguments& arguments) {
-  Data buffer(job_arguments_capacity(arguments.inputs.size() + arguments.outputs.size()));
+  Data buffer(job_arguments_capacity(arguments.inputs.size() + arguments.outputs.size(),
+                                     arguments.inputs.size()));
   npu_command made = command(NPU_OPCODE_RUN, ranges, encode_job_arguments(arguments, buffer));
   made.program = slot;
   return made;

@@ -20,6 +20,7 @@
 #define NPU_NPU_H
 
 #include <npu/device.h>
+#include <npu/image.h>
 #include <npu/model.h>
 #include <npu/pipeline.h>
 #include <npu/session.h>

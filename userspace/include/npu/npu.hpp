@@ -6,6 +6,7 @@
 
 #include <npu/npu.h>
 #include <npu/device.hpp>
+#include <npu/image.hpp>
 #include <npu/model.hpp>
 #include <npu/pipeline.hpp>
 #include <npu/session.hpp>

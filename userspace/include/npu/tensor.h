@@ -111,6 +111,9 @@ typedef struct npu_format {
   // Strides that are negative or overlap are NPU_UNSUPPORTED.
   const int64_t* strides;
   size_t stride_count;
+  // In place of all the above but axes: an input's memory holds this frame, which the device
+  // converts. It is for bindings, npu_tensor_size() and npu_image_get_mapping().
+  const struct npu_image* image;
 } npu_format;
 
 // A format worked out for one tensor. The axes are in memory order; a channel block adds one.

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include <npu/image.h>
 #include <npu/tensor.h>
 #include <npu/status.hpp>
 
@@ -40,6 +41,7 @@ struct TensorFormat {
   uint32_t row_alignment = 0;
   uint64_t row_pitch = 0;
   std::vector<int64_t> strides{};
+  std::optional<npu_image> image{};
 
   // The result points into this object.
   npu_format view() const {
@@ -51,7 +53,8 @@ struct TensorFormat {
             .row_alignment = row_alignment,
             .row_pitch = row_pitch,
             .strides = strides.data(),
-            .stride_count = strides.size()};
+            .stride_count = strides.size(),
+            .image = image ? &*image : nullptr};
   }
 };
 
@@ -84,7 +87,12 @@ class TensorInfo {
     return result;
   }
 
-  uint64_t size(const TensorFormat& format = {}) const { return geometry(format).size; }
+  uint64_t size(const TensorFormat& format = {}) const {
+    const npu_format view = format.view();
+    uint64_t result = 0;
+    check(npu_tensor_size(tensor_, &view, &result));
+    return result;
+  }
 
   npu_geometry geometry(const TensorFormat& format = {}) const {
     const npu_format view = format.view();

@@ -7,6 +7,7 @@
 #include "userspace/runtime/api/boundary.h"
 #include "userspace/runtime/context.h"
 #include "userspace/runtime/format.h"
+#include "userspace/runtime/image.h"
 
 using namespace npu;
 using namespace npu::runtime;
@@ -97,7 +98,9 @@ npu_status npu_tensor_dimensions(const npu_tensor* tensor, const char* axes,
 
 npu_status npu_tensor_size(const npu_tensor* tensor, const npu_format* format, uint64_t* out_size) {
   return with_tensor(tensor, [&](const npu_tensor& checked) {
-    present(out_size, "out_size") = resolve_format(checked, format).geometry.size;
+    present(out_size, "out_size") =
+        has_image(format) ? resolve_image(checked, quantization_of(checked), *format).size
+                          : resolve_format(checked, format).geometry.size;
   });
 }
 
@@ -131,5 +134,14 @@ npu_status npu_tensor_convert(const npu_tensor* tensor, const npu_format* from, 
     const Conversion conversion(shape_of(checked), read.format, written.format,
                                 &quantization_as(checked, stored), default_isa());
     conversion.run(static_cast<const std::byte*>(source), static_cast<std::byte*>(destination));
+  });
+}
+
+npu_status npu_image_get_mapping(const npu_tensor* tensor, const npu_format* format,
+                                 npu_image_mapping* out_mapping) {
+  return with_tensor(tensor, [&](const npu_tensor& checked) {
+    require(has_image(format), Code::InvalidArgument, "the format has no image");
+    const ResolvedImage image = resolve_image(checked, quantization_of(checked), *format);
+    write_struct(out_mapping, mapping_of(image.picture), "npu_image_mapping");
   });
 }

@@ -124,7 +124,8 @@ class EmbeddedRunner final : public Runner {
     for (size_t port = 0; port < arguments_.size(); ++port) {
       const Placement& placement = job_.ports[port];
       arguments_[port] = {placement.data, static_cast<int64_t>(placement.size),
-                          placement.format ? &*placement.format : nullptr};
+                          placement.format ? &*placement.format : nullptr,
+                          placement.picture ? &*placement.picture : nullptr};
     }
     uses_dma_buf_ = uses_dma_buf(job_);
   }

@@ -23,7 +23,8 @@ Transfer::Transfer(Node& node, Job& job)
     : node_(node),
       job_(job),
       bindings_(job.ports.size()),
-      encoding_space_(job_arguments_capacity(job.ports.size()) / sizeof(uint64_t) + 1) {
+      encoding_space_(job_arguments_capacity(job.ports.size(), job.input_count) / sizeof(uint64_t) +
+                      1) {
   copies_.reserve(job.ports.size() + 1);
   ranges_.reserve(job.ports.size() + 1);
 }
@@ -44,7 +45,7 @@ void Transfer::plan() {
     const bool output = port >= job_.input_count;
     const RangeBinding binding{
         placement.format.value_or(Format{to_internal(job_.tensor(port).dtype), {}}),
-        placement.size == 0 ? kNoRange : static_cast<uint16_t>(ranges_.size())};
+        placement.size == 0 ? kNoRange : static_cast<uint16_t>(ranges_.size()), placement.picture};
     if (std::exchange(bindings_[port], binding) != binding) reusable_encoding_ = {};
     if (placement.size == 0) continue;
     if (placement.reachable_by(job_.device)) {

@@ -193,6 +193,46 @@ TEST_F(Bindings, DamagedWeightsAreRefusedAtLoad) {
   EXPECT_TRUE(gives([&] { load(file); }, NPU_INVALID_MODEL, {"checksum"}));
 }
 
+TEST_F(Bindings, TakeAFrameInPlaceAndAllocateNothingForIt) {
+  const Model model = Model::load_memory(scramble_file({1, 12, 12, 3}, "NHWC"));
+  const ModelSession session(model, device);
+  const TensorFormat format{.image = Image{.pixel_format = NPU_PIXELS_NV12,
+                                           .width = 101,
+                                           .height = 75,
+                                           .flags = NPU_IMAGE_BT709 | NPU_IMAGE_LETTERBOX |
+                                                    NPU_IMAGE_ANTIALIAS | NPU_IMAGE_TO_BGR,
+                                           .crop = {3, 5, 96, 48},
+                                           .mean = {1, 2, 3},
+                                           .deviation = {2, 3, 4},
+                                           .fill = {21, 32, 43},
+                                           .planes = {{{7, 128}, {10'000, 112}}}}};
+  const Int8s frame = pattern(model.input(0).size(format));
+  ASSERT_EQ(frame.size(), 10'000U + 37 * 112 + 102);
+  Int8s expected(model.output(0).size());
+  ModelSession(model, Device::open("embedded")).run({{frame, format}}, {expected});
+  EXPECT_EQ(expected[2], scramble(10 / kScale + kZeroPoint));
+
+  const Buffer source = buffer_of(frame);
+  const Buffer result(device, expected.size());
+  const Request request(session, {{source, format}}, {result});
+  request.set_profiling(NPU_PROFILE_JOB);
+  request.run();
+  const uint64_t before = allocations();
+  request.bind_input(0, {source, format});
+  request.run();
+  EXPECT_EQ(allocations(), before);
+  EXPECT_EQ(request.profile().bytes_copied, 0U);
+  EXPECT_EQ(contents(result), expected);
+
+  EXPECT_TRUE(gives([&] { request.bind_input(0, {{source, 1}, format}); }, NPU_INVALID_ARGUMENT,
+                    {"101x75 frame needs"}));
+  EXPECT_TRUE(gives([&] { request.bind_output(0, {source, format}); }, NPU_INVALID_ARGUMENT,
+                    {"only be bound to an input"}));
+  request.bind_input(0, expected);
+  request.run();
+  EXPECT_EQ(contents(result), scrambled(expected));
+}
+
 TEST_F(Buffers, StartZeroedAndAreNeverCopied) {
   const Buffer source = buffer_of(input);
   const Buffer result(device, kElements);
