@@ -18,7 +18,7 @@ inline constexpr size_t kLargestInputFile = size_t{8} << 30;
 struct Input {
   std::vector<std::byte> bytes;
   TensorFormat format;
-  // How a picture became these bytes; empty for other files.
+  // How a picture becomes the input; empty for other files.
   std::string treatment;
 };
 

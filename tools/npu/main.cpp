@@ -133,6 +133,7 @@ class CommandLine {
         ->check(between(1e-9, 1e9))
         ->excludes(pixels);
     flag("--bgr", picture.bgr, "The model takes blue first");
+    flag("--letterbox", picture.letterbox, "Keep a picture's proportions, with a black border");
     option("--axes", "LETTERS", picture.axes, "The axes of a picture's input, such as NHW");
   }
 

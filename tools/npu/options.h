@@ -15,6 +15,7 @@ struct PictureOptions {
   std::vector<float> deviation;
   std::string axes;
   bool bgr = false;
+  bool letterbox = false;
 };
 
 // The command line. main.cpp says what each option means, and which commands have it.

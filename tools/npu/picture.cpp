@@ -7,10 +7,10 @@
 #include <cmath>
 #include <cstring>
 #include <memory>
-#include <numeric>
 
 #include <libexif/exif-data.h>
 #include <stb_image.h>
+#include <npu/image.hpp>
 
 #include "base/error.h"
 #include "tools/npu/array.h"
@@ -117,46 +117,14 @@ Picture decode(std::string_view file, const std::string& path, int channels) {
   return picture;
 }
 
-// Resamples each row with a triangle filter, widened when shrinking, and gives the rows as columns.
-// stb's own resizer is not used because it aborts for some pairs of sizes.
-Picture resampled_and_transposed(Picture source, int width) {
-  Picture result(source.height, width, source.channels);
-  const double step = static_cast<double>(source.width) / width;
-  const double reach = std::max(step, 1.0);
-  std::vector<double> weights;
-  for (int x = 0; x < width; ++x) {
-    const double centre = (x + 0.5) * step - 0.5;
-    const int first = std::max(static_cast<int>(std::ceil(centre - reach)), 0);
-    weights.clear();
-    for (int tap = first; tap < source.width && tap < centre + reach; ++tap) {
-      weights.push_back(1 - std::abs(tap - centre) / reach);
-    }
-    const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
-    for (int y = 0; y < source.height; ++y) {
-      for (int channel = 0; channel < source.channels; ++channel) {
-        const uint8_t* taps = source.at(first, y) + channel;
-        double sum = 0;
-        for (size_t tap = 0; tap < weights.size(); ++tap) {
-          sum += weights[tap] * taps[tap * source.channels];
-        }
-        result.at(y, x)[channel] = std::lround(sum / total);
-      }
-    }
-  }
-  return result;
-}
-
-Picture resized(Picture picture, int width, int height) {
-  return resampled_and_transposed(resampled_and_transposed(std::move(picture), width), height);
-}
-
-Picture upright(Picture stored, int orientation, int width, int height) {
+Picture upright(Picture stored, int orientation) {
+  if (orientation == 1) return stored;
   const bool sideways = orientation >= 5;
   const bool reverse_x = orientation == 2 || orientation == 3 || orientation >= 7;
   const bool reverse_y =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  stored = resized(std::move(stored), sideways ? height : width, sideways ? width : height);
-  Picture result(width, height, stored.channels);
+  Picture result(sideways ? stored.height : stored.width, sideways ? stored.width : stored.height,
+                 stored.channels);
   for (int y = 0; y < stored.height; ++y) {
     for (int x = 0; x < stored.width; ++x) {
       const int across = reverse_x ? stored.width - 1 - x : x;
@@ -207,50 +175,43 @@ Scaling scaling_asked_for(const PictureOptions& options) {
           options.deviation.empty() ? std::vector{1.0F} : options.deviation};
 }
 
-std::vector<std::byte> scaled(const Picture& picture, const Scaling& scaling) {
-  const auto channels = static_cast<size_t>(picture.channels);
+void set_scaling(Image& image, const Scaling& scaling, size_t channels) {
   require(channels % scaling.mean.size() == 0 && channels % scaling.deviation.size() == 0,
           Code::InvalidArgument,
           "the input has {} channels, and the scaling needs one value for each or one for all",
           channels);
-  std::vector<std::byte> bytes(picture.pixels.size() * sizeof(float));
-  for (size_t index = 0; index < picture.pixels.size(); ++index) {
-    const float value =
-        (static_cast<float>(picture.pixels[index]) - scaling.mean[index % scaling.mean.size()]) /
-        scaling.deviation[index % scaling.deviation.size()];
-    std::memcpy(&bytes[index * sizeof value], &value, sizeof value);
+  for (size_t channel = 0; channel < channels; ++channel) {
+    image.mean[channel] = scaling.mean[channel % scaling.mean.size()];
+    image.deviation[channel] = scaling.deviation[channel % scaling.deviation.size()];
   }
-  return bytes;
 }
 
-void set_values(Input& input, const Picture& picture, const TensorInfo& tensor,
-                const PictureOptions& options) {
+// Returns what it chose, in words.
+std::string choose_values(Image& image, size_t channels, const TensorInfo& tensor,
+                          const PictureOptions& options) {
   const bool asked = !options.pixels.empty() || !options.mean.empty() || !options.deviation.empty();
   const bool takes_reals = !tensor.scales().empty() || tensor.dtype().code == NPU_FLOAT;
   if (asked && takes_reals && options.pixels != "bytes") {
     const Scaling scaling = scaling_asked_for(options);
-    input.bytes = scaled(picture, scaling);
-    input.format.dtype = kFloat32;
-    input.treatment += ", pixels scaled to " + scaling.name;
-    return;
+    set_scaling(image, scaling, channels);
+    return "pixels scaled to " + scaling.name;
+  }
+  if (options.pixels == "bytes" && tensor.dtype().bits == 8) {
+    image.flags |= NPU_IMAGE_RAW_BYTES;
+    return "pixel bytes stored as they are";
   }
   const std::string determined = scaling_determined_by(tensor);
-  if (options.pixels == "bytes" && tensor.dtype().bits == 8) {
-    input.treatment += ", pixel bytes stored as they are";
-  } else if (!determined.empty() && (!asked || options.pixels == determined)) {
-    input.format.dtype = kUInt8;
-    input.treatment += ", pixels scaled to " + determined + ", the input's own range";
-  } else if (asked) {
+  if (!determined.empty() && (!asked || options.pixels == determined)) {
+    return "pixels scaled to " + determined + ", the input's own range";
+  }
+  if (asked) {
     fail(Code::InvalidArgument, "that pixel scaling does not suit the input \"{}\", which is {}",
          tensor.name(), describe(tensor));
-  } else {
-    fail(Code::InvalidArgument,
-         "the model does not say how pixels are scaled for its input \"{}\", {}; pass --pixels "
-         "0..1, --pixels=-1..1, --pixels 0..255, --pixels imagenet, or --mean and --std",
-         tensor.name(), describe(tensor));
   }
-  const auto bytes = std::as_bytes(std::span(picture.pixels));
-  input.bytes.assign(bytes.begin(), bytes.end());
+  fail(Code::InvalidArgument,
+       "the model does not say how pixels are scaled for its input \"{}\", {}; pass --pixels "
+       "0..1, --pixels=-1..1, --pixels 0..255, --pixels imagenet, or --mean and --std",
+       tensor.name(), describe(tensor));
 }
 
 npu_dimensions picture_size(const TensorInfo& tensor, const std::string& axes) {
@@ -285,19 +246,27 @@ Input read_picture(std::span<const std::byte> file, const std::string& path,
                    const TensorInfo& tensor, const PictureOptions& options) {
   require(is_picture(file), Code::InvalidArgument, "{} is not a PNG, JPEG or BMP picture", path);
   const npu_dimensions size = picture_size(tensor, options.axes);
-  Picture picture = upright(decode(as_text(file), path, size.channels),
-                            orientation_of(as_text(file)), size.width, size.height);
-  const bool bgr = options.bgr && picture.channels == 3;
-  for (size_t index = 0; bgr && index < picture.pixels.size(); index += 3) {
-    std::swap(picture.pixels[index], picture.pixels[index + 2]);
-  }
+  const Picture picture =
+      upright(decode(as_text(file), path, size.channels), orientation_of(as_text(file)));
+  const bool grey = picture.channels == 1;
+  Image image{grey ? NPU_PIXELS_GREY : NPU_PIXELS_RGB, static_cast<uint32_t>(picture.width),
+              static_cast<uint32_t>(picture.height), NPU_IMAGE_ANTIALIAS};
+  if (options.bgr) image.flags |= NPU_IMAGE_TO_BGR;
+  if (options.letterbox) image.flags |= NPU_IMAGE_LETTERBOX;
+  const std::string values = choose_values(image, picture.channels, tensor, options);
+  const TensorFormat format{.axes = options.axes, .image = image};
 
-  const char* colours = bgr ? "BGR" : "RGB";
-  Input input{.format = {.layout = "NHWC", .axes = options.axes},
-              .treatment = fmt::format("stretched to {}x{} {}", size.width, size.height,
-                                       picture.channels == 1 ? "grey" : colours)};
-  set_values(input, picture, tensor, options);
-  return input;
+  std::string fit = "stretched to";
+  if (options.letterbox) {
+    const npu_rectangle window = image_mapping(tensor, format).window;
+    fit = fmt::format("{}x{} at {},{} in", window.width, window.height, window.x, window.y);
+  }
+  const char* colours = options.bgr ? "BGR" : "RGB";
+  const auto bytes = std::as_bytes(std::span(picture.pixels));
+  return {{bytes.begin(), bytes.end()},
+          format,
+          fmt::format("{} {}x{} {}, {}", fit, size.width, size.height, grey ? "grey" : colours,
+                      values)};
 }
 
 }  // namespace npu::command

@@ -66,6 +66,15 @@ def test_resizing_is_bilinear_with_antialiasing(npu, tmp_path, size):
     np.testing.assert_allclose(values, expected, atol=1)
 
 
+def test_a_letterbox_keeps_the_proportions(npu, tmp_path):
+    noise(16, 4).save(tmp_path / "a.png")
+    options = ["--pixels", "0..255", "--letterbox"]
+    values, printed = seen(npu, small_models.echo(tmp_path), tmp_path / "a.png", *options)
+    expected = ImageOps.pad(noise(16, 4), (8, 6), Image.Resampling.BILINEAR)
+    np.testing.assert_allclose(values, expected, atol=1)
+    assert "8x2 at 0,2 in 8x6 RGB" in printed
+
+
 @pytest.mark.parametrize(
     ("options", "scale"),
     [
