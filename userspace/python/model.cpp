@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: MIT
+#include <nanobind/stl/array.h>
+
 #include "arguments.h"
 
 namespace npu::python {
@@ -8,6 +10,32 @@ namespace {
 struct Tensor : TensorInfo {
   nb::object model;
 };
+
+TensorFormat image_format(uint32_t pixel_format, std::array<uint32_t, 2> size, uint32_t flags,
+                          std::array<uint32_t, 4> crop, std::array<float, 3> mean,
+                          std::array<float, 3> deviation, std::array<uint8_t, 3> fill,
+                          const std::array<std::array<uint64_t, 2>, 2>& planes,
+                          const std::string& axes) {
+  return {.dtype = {NPU_UINT, 8, 1},
+          .axes = axes,
+          .image = Image{static_cast<npu_pixel_format>(pixel_format),
+                         size[0],
+                         size[1],
+                         flags,
+                         {crop[0], crop[1], crop[2], crop[3]},
+                         mean,
+                         deviation,
+                         fill,
+                         {{{planes[0][0], planes[0][1]}, {planes[1][0], planes[1][1]}}}}};
+}
+
+nb::tuple mapping_fields(const Tensor& tensor, const TensorFormat& format) {
+  const npu_image_mapping mapping = image_mapping(tensor, format);
+  const npu_rectangle& window = mapping.window;
+  return nb::make_tuple(nb::make_tuple(mapping.scale_x, mapping.scale_y),
+                        nb::make_tuple(mapping.offset_x, mapping.offset_y),
+                        nb::make_tuple(window.x, window.y, window.width, window.height));
+}
 
 nb::object convert(const Tensor& tensor, nb::handle data, TensorFormat from,
                    const TensorFormat& to) {
@@ -88,7 +116,8 @@ void define_tensor(nb::module_& module) {
   nb::class_<TensorFormat>(module, "Format")
       .def("__init__", make_format, "dtype"_a = nb::none(), "layout"_a = "", nb::kw_only(),
            "axes"_a = "", "block"_a = 0, "row_alignment"_a = 0, "row_pitch"_a = 0,
-           "strides"_a = nb::tuple());
+           "strides"_a = nb::tuple())
+      .def_static("_of_image", image_format);
 
   nb::class_<Binding>(module, "Binding")
       .def(nb::init<nb::object, TensorFormat, uint64_t>(), "data"_a, "format"_a = TensorFormat(),
@@ -96,6 +125,7 @@ void define_tensor(nb::module_& module) {
       .def_ro("data", &Binding::data);
 
   nb::class_<Tensor>(module, "Tensor")
+      .def("_image_mapping", mapping_fields)
       .def_prop_ro("name", [](const Tensor& self) { return to_str(self.name()); })
       .def_prop_ro("signature_name",
                    [](const Tensor& self) { return to_str(self.signature_name()); })

@@ -6,6 +6,7 @@ import importlib.metadata
 import re
 
 import npu
+import pytest
 
 
 def test_the_distribution_is_libnpu_and_is_typed():
@@ -22,9 +23,10 @@ def test_the_stubs_list_what_the_extension_has(root):
         assert set(re.findall(r"def ([a-z]\w*)", text)) == public
 
 
-def test_the_pages_examples_give_what_they_show(root, monkeypatch):
+@pytest.mark.parametrize("name", ["python.md", "camera.md"])
+def test_the_pages_examples_give_what_they_show(root, monkeypatch, name):
     monkeypatch.chdir(root)
-    text = (root / "docs/python.md").read_text().replace("```", "")
-    page = doctest.DocTestParser().get_doctest(text, {}, "python.md", None, 0)
+    text = (root / "docs" / name).read_text().replace("```", "")
+    page = doctest.DocTestParser().get_doctest(text, {}, name, None, 0)
     results = doctest.DocTestRunner().run(page)
-    assert results.failed == 0 and results.attempted > 10
+    assert results.failed == 0 and results.attempted == text.count(">>> ") > 0

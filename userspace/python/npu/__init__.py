@@ -6,6 +6,7 @@ import npu
 """
 
 from npu._errors import Error, InvalidArgumentError, JobTimeoutError, ModelError, NotFoundError
+from npu._image import Image, ImageMapping
 from npu._native import Binding, Buffer, DataType, Device, Format, Job, Model, Tensor, devices
 from npu._native import version as __version__
 from npu._session import Pipeline, Session, load
@@ -17,6 +18,8 @@ __all__ = [
     "Device",
     "Error",
     "Format",
+    "Image",
+    "ImageMapping",
     "InvalidArgumentError",
     "Job",
     "JobTimeoutError",

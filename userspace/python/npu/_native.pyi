@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, final
 
@@ -50,6 +50,19 @@ class Format:
         row_pitch: int = 0,
         strides: Iterable[int] = (),
     ) -> None: ...
+    @staticmethod
+    def _of_image(
+        pixel_format: int,
+        size: Sequence[int],
+        flags: int,
+        crop: Sequence[int],
+        mean: Sequence[float],
+        deviation: Sequence[float],
+        fill: Sequence[int],
+        planes: Sequence[Sequence[int]],
+        axes: str,
+        /,
+    ) -> Format: ...
 
 class Binding:
     def __init__(self, data: Any, format: Format = ..., offset: int = 0) -> None: ...
@@ -83,6 +96,7 @@ class Tensor:
     def quantized_axis(self) -> int | None: ...
     @property
     def dimension_names(self) -> tuple[str, ...]: ...
+    def _image_mapping(self, format: Format, /) -> tuple[Any, Any, Any]: ...
     def dimensions(self, axes: str | None = None) -> dict[str, int]: ...
     def size(self, format: Format = ...) -> int: ...
     def geometry(self, format: Format = ...) -> dict[str, Any]: ...
