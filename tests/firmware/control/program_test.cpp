@@ -304,6 +304,7 @@ TEST(JobArguments, SurviveEncodingUpToTheLargestJob) {
   std::vector<RangeBinding> bindings(NPU_MAX_RANGES - 1);
   const Data noise = random_bytes(bindings.size() * sizeof(RangeBinding));
   std::memcpy(static_cast<void*>(bindings.data()), noise.data(), noise.size());
+  for (RangeBinding& binding : bindings) std::construct_at(&binding.picture);
   for (const size_t ports : {size_t{1}, size_t{2}, bindings.size()}) {
     const auto given = std::span<const RangeBinding>(bindings).first(ports);
     Data buffer(job_arguments_capacity(ports));
