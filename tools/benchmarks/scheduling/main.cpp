@@ -39,7 +39,8 @@ void measure(const char* flood_path, const char* urgent_path) {
   std::deque<Job> flooding;
   std::vector<std::jthread> threads(kFloodSessions);
   for (std::jthread& thread : threads) {
-    thread = std::jthread(flood, std::cref(flooding.emplace_back(device, flood_model, NPU_PRIORITY_LOW)));
+    thread = std::jthread(flood,
+                          std::cref(flooding.emplace_back(device, flood_model, NPU_PRIORITY_LOW)));
   }
 
   const Job urgent(device, npu::Model::load(urgent_path), NPU_PRIORITY_HIGH);
