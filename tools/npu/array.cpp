@@ -18,8 +18,9 @@ npu_tensor tensor_for(const Array& array) {
 
 template <class Element>
 std::vector<double> values_of(std::span<const std::byte> bytes) {
-  const auto* elements = reinterpret_cast<const Element*>(bytes.data());
-  return {elements, elements + bytes.size() / sizeof(Element)};
+  const std::span elements(reinterpret_cast<const Element*>(bytes.data()),
+                           bytes.size() / sizeof(Element));
+  return {elements.begin(), elements.end()};
 }
 
 template <class Signed>
