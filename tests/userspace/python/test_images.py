@@ -225,6 +225,12 @@ def test_a_guests_camera_reaches_both_backends_with_no_copy(npu_vm, tmp_path):
     frames = [line.partition(", 0 bytes copied:")[2] for line in printed.splitlines()]
     frames = np.array([values.split() for values in frames if values], float)
     # White, yellow, cyan, green, magenta, red, blue and black, at 75%.
-    bars = [int(bit) * 191 for bit in "11001100" + "11110000" + "10101010"]
-    np.testing.assert_allclose(frames * 255, [bars] * 20, atol=2.5)
+    bars = np.array([int(bit) * 191 for bit in "11001100" + "11110000" + "10101010"]).reshape(3, 8)
+    # vivid encodes BT.601 with a full scale of 256, and rounds down.
+    luma = np.array([0.299, 0.587, 0.114])
+    blue, red = (np.eye(3)[2] - luma) / 1.772, (np.eye(3)[0] - luma) / 1.402
+    encoding = np.array([219 * luma, 224 * blue, 224 * red])
+    seen = np.linalg.solve(encoding / 255, np.floor((encoding @ bars / 256).round(6))).clip(0, 255)
+    np.testing.assert_allclose(frames[:10] * 255, [seen.ravel()] * 10, atol=1)
+    np.testing.assert_allclose(frames[10:15] * 255, [bars.ravel()] * 5, atol=0.2)
     assert np.array_equal(frames[5:10], frames[15:])
