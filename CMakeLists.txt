@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(npu VERSION 0.1.0 LANGUAGES C CXX)
 
 option(NPU_TESTS "Build the tests and benchmarks" OFF)
@@ -12,7 +12,6 @@ include(cmake/targets.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
 
 add_subdirectory(uapi)
 add_subdirectory(base)

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-npu_library(npu_base fmt::fmt Threads::Threads)
+npu_library(npu_base Threads::Threads)

@@ -38,13 +38,13 @@ Code code_of_errno(int number) {
 
 }  // namespace
 
-void throw_failure(Code code, fmt::string_view format, fmt::format_args arguments) {
-  throw Failure(code, fmt::vformat(format, arguments));
+void throw_failure(Code code, std::string_view pattern, std::format_args arguments) {
+  throw Failure(code, format(pattern, arguments));
 }
 
-void throw_errno(int number, fmt::string_view format, fmt::format_args arguments) {
+void throw_errno(int number, std::string_view pattern, std::format_args arguments) {
   throw Failure(code_of_errno(number),
-                fmt::vformat(format, arguments) + ": " + std::generic_category().message(number));
+                format(pattern, arguments) + ": " + std::generic_category().message(number));
 }
 
 }  // namespace npu::detail

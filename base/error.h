@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <string>
 
-#include <fmt/core.h>
+#include "base/format.h"
 
 namespace npu {
 
@@ -43,30 +43,28 @@ class Failure : public std::runtime_error {
 };
 
 namespace detail {
-[[noreturn]] void throw_failure(Code code, fmt::string_view format, fmt::format_args arguments);
-[[noreturn]] void throw_errno(int number, fmt::string_view format, fmt::format_args arguments);
+[[noreturn]] void throw_failure(Code code, std::string_view pattern, std::format_args arguments);
+[[noreturn]] void throw_errno(int number, std::string_view pattern, std::format_args arguments);
 }  // namespace detail
 
 template <class... Arguments>
-[[noreturn]] void fail(Code code, fmt::format_string<const Arguments&...> format,
-                       const Arguments&... arguments) {
-  detail::throw_failure(code, format, fmt::make_format_args(arguments...));
+[[noreturn]] void fail(Code code, Pattern<Arguments...> pattern, const Arguments&... arguments) {
+  detail::throw_failure(code, pattern.get(), std::make_format_args(arguments...));
 }
 
 // The arguments are evaluated even when the condition holds; where they cost, use fail().
 template <class... Arguments>
-void require(bool condition, Code code, fmt::format_string<const Arguments&...> format,
+void require(bool condition, Code code, Pattern<Arguments...> pattern,
              const Arguments&... arguments) {
   if (!condition) [[unlikely]] {
-    detail::throw_failure(code, format, fmt::make_format_args(arguments...));
+    detail::throw_failure(code, pattern.get(), std::make_format_args(arguments...));
   }
 }
 
 // Fails with "<message>: <what errno says>" and the code that suits errno.
 template <class... Arguments>
-[[noreturn]] void fail_errno(fmt::format_string<const Arguments&...> format,
-                             const Arguments&... arguments) {
-  detail::throw_errno(errno, format, fmt::make_format_args(arguments...));
+[[noreturn]] void fail_errno(Pattern<Arguments...> pattern, const Arguments&... arguments) {
+  detail::throw_errno(errno, pattern.get(), std::make_format_args(arguments...));
 }
 
 }  // namespace npu

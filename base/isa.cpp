@@ -13,6 +13,7 @@
 #include <array>
 #include <cstdlib>
 #include <string>
+#include <utility>
 
 #include "base/error.h"
 
@@ -53,7 +54,7 @@ std::string available_names() {
 }  // namespace
 
 std::string_view isa_name(Isa isa) {
-  return kNames.at(static_cast<size_t>(isa));
+  return kNames.at(std::to_underlying(isa));
 }
 
 Isa parse_isa(std::string_view name) {

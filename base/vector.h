@@ -3,7 +3,7 @@
 
 // For *.vector.cpp files, which are compiled once per instruction set. Such a file keeps its code
 // in an unnamed namespace and calls nothing that leaves a shared out-of-line copy (containers,
-// algorithms, fmt): the linker could hand that copy to a CPU that cannot run it.
+// algorithms, std::format): the linker could hand that copy to a CPU that cannot run it.
 
 #include <cstdint>
 

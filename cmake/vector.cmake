@@ -4,8 +4,7 @@
 find_path(HIGHWAY_INCLUDE_DIR hwy/highway.h REQUIRED)
 
 set(npu_isas Portable)
-# Highway avoids its emulation on GCC 12 for a fault in 32-bit builds, which we do not make.
-set(npu_flags_Portable -DHWY_COMPILE_ONLY_EMU128 -DHWY_BROKEN_EMU128=0)
+set(npu_flags_Portable -DHWY_COMPILE_ONLY_EMU128)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   list(APPEND npu_isas Avx2 AvxVnni Avx512Vnni)
   set(npu_flags_Avx2 -DHWY_COMPILE_ONLY_STATIC -DHWY_DISABLE_PCLMUL_AES -march=x86-64-v3)

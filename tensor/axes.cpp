@@ -14,7 +14,7 @@ bool is_letter(char character) {
 }
 
 bool has(std::string_view letters, char letter) {
-  return letters.find(letter) != std::string_view::npos;
+  return letters.contains(letter);
 }
 
 std::string in_capitals(std::string_view text) {
@@ -178,8 +178,9 @@ Layout with_row_alignment(Layout layout, DataType type, const Shape& shape, std:
 
 Layout device_layout(DataType type, const Shape& shape, std::string_view axes, uint32_t block) {
   axes = known_axes(axes, shape.rank());
-  if (!has(axes, 'C') || !type.fills_bytes()) return {};
-  const auto channel_axis = static_cast<uint8_t>(axes.find('C'));
+  const size_t found = axes.find('C');
+  if (found >= kMaxRank || !type.fills_bytes()) return {};
+  const auto channel_axis = static_cast<uint8_t>(found);
   const int64_t channels = shape[channel_axis];
   if (has(axes, 'H') && has(axes, 'W') && (channels == 1 || channels == 3)) return {};
 

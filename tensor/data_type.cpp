@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -79,7 +80,7 @@ bool take_name_and_bits(std::string_view& text, const Kind& kind, uint8_t& bits)
 }
 
 std::optional<DataType> parse_as(TypeCode code, std::string_view text) {
-  const Kind& kind = kKinds[static_cast<size_t>(code)];
+  const Kind& kind = kKinds[std::to_underlying(code)];
   DataType type{code, 0};
   if (!take_name_and_bits(text, kind, type.bits)) return std::nullopt;
   if (type.bits == 0) type.bits = kind.bits;
@@ -105,7 +106,7 @@ TypeName name_of(DataType type) {
   };
   const auto append_number = [&](int number) { end = std::to_chars(end, end + 5, number).ptr; };
 
-  const auto code = static_cast<uint8_t>(type.code);
+  const auto code = std::to_underlying(type.code);
   if (code < kKinds.size()) {
     const Kind& kind = kKinds[code];
     append(kind.name);

@@ -1,5 +1,7 @@
 # SPDX-License-Identifier: MIT
 npu_program(npu-example-cpp npu::npu)
+# The oldest standard that the public headers promise.
+set_target_properties(npu-example-cpp PROPERTIES CXX_STANDARD 20)
 
 add_test(NAME example_cpp
          COMMAND npu-example-cpp ${PROJECT_SOURCE_DIR}/examples/digits/digits.tflite)

@@ -8,6 +8,7 @@
 #include <array>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "firmware/control/clock.h"
 #include "firmware/control/peak_loops.h"
@@ -54,7 +55,7 @@ PeakRates peak_rates(Isa isa) {
   static std::mutex mutex;
   static std::array<std::optional<PeakRates>, static_cast<size_t>(Isa::NeonDot) + 1> measured;
   const std::scoped_lock lock(mutex);
-  std::optional<PeakRates>& rates = measured[static_cast<size_t>(isa)];
+  std::optional<PeakRates>& rates = measured[std::to_underlying(isa)];
   if (!rates) {
     const auto& loops = kernels_for<PeakLoops>(isa);
     rates = {measure(loops.int8), measure(loops.float32)};

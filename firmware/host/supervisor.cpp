@@ -74,7 +74,7 @@ class Supervisor {
     if (signal.ssi_signo != SIGCHLD) return false;
     if (const auto ending = worker_ ? worker_->reap() : std::nullopt) {
       worker_.reset();
-      report_crash(fmt::format("the worker ended unasked: {}", *ending));
+      report_crash(formatted("the worker ended unasked: {}", *ending));
     }
     return true;
   }

@@ -112,7 +112,7 @@ std::optional<std::string> WorkerProcess::reap() {
   if (::waitpid(id_, &status, WNOHANG) != id_) return std::nullopt;
   id_ = 0;
   if (WIFSIGNALED(status)) return ::strsignal(WTERMSIG(status));
-  return fmt::format("exit status {}", WEXITSTATUS(status));
+  return formatted("exit status {}", WEXITSTATUS(status));
 }
 
 }  // namespace npu

@@ -4,6 +4,7 @@
 #include <npu_program_generated.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 
@@ -32,7 +33,7 @@ flatbuffers::Offset<Bindings> write_bindings(flatbuffers::FlatBufferBuilder& bui
   format::Binding* written = nullptr;
   const auto offset = builder.CreateUninitializedVectorOfStructs(bindings.size(), &written);
   for (const auto& [held, range, picture] : bindings) {
-    const format::ElementType type(static_cast<uint8_t>(held.type.code), held.type.bits,
+    const format::ElementType type(std::to_underlying(held.type.code), held.type.bits,
                                    held.type.lanes);
     const Layout& layout = held.layout;
     *written++ =

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "firmware/program/metadata.h"
 
+#include <utility>
+
 #include "firmware/program/checker.h"
 #include "firmware/program/limits.h"
 #include "firmware/program/node.h"
@@ -12,7 +14,7 @@ using flatbuffers::FlatBufferBuilder;
 using flatbuffers::Offset;
 
 Offset<format::Tensor> write(FlatBufferBuilder& builder, const Tensor& tensor, int64_t offset) {
-  const format::ElementType type(static_cast<uint8_t>(tensor.type.code), tensor.type.bits,
+  const format::ElementType type(std::to_underlying(tensor.type.code), tensor.type.bits,
                                  tensor.type.lanes);
   const std::vector<int64_t> shape(tensor.shape.begin(), tensor.shape.end());
   const auto& [scales, zero_points, axis] = tensor.quantization;

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace npu {
 namespace {
@@ -23,7 +24,7 @@ TensorId Node::output_id(size_t index) const {
 }
 
 OperatorRegistration::OperatorRegistration(const OperatorDefinition& definition) {
-  definitions.at(static_cast<size_t>(definition.kind)) = definition;
+  definitions.at(std::to_underlying(definition.kind)) = definition;
 }
 
 const OperatorDefinition& definition_of(const Operation& operation) {

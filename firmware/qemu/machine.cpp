@@ -29,21 +29,21 @@ std::vector<RamRegion> q35_ram_table(uint64_t ram_size) {
 
 std::vector<std::string> q35_arguments(std::string_view ram_file, uint64_t ram_size) {
   check_ram_size(ram_size);
-  const std::string size = fmt::format("{}M", ram_size / kMebibyte);
-  const std::string backend = fmt::format("memory-backend-file,id=ram,share=on,size={},mem-path={}",
-                                          size, escape_qemu_value(ram_file));
+  const std::string size = formatted("{}M", ram_size / kMebibyte);
+  const std::string backend = formatted("memory-backend-file,id=ram,share=on,size={},mem-path={}",
+                                        size, escape_qemu_value(ram_file));
   return {"-machine", "q35,memory-backend=ram", "-m", size, "-object", backend};
 }
 
 std::vector<std::string> qemu_device_arguments(std::string_view socket, int index) {
   return {
       "-chardev",
-      fmt::format("socket,id=npu{}-socket,path={}", index, escape_qemu_value(socket)),
+      formatted("socket,id=npu{}-socket,path={}", index, escape_qemu_value(socket)),
       "-device",
-      fmt::format("pcie-root-port,id=npu{}-port,chassis={}", index, index + 1),
+      formatted("pcie-root-port,id=npu{}-port,chassis={}", index, index + 1),
       "-device",
-      fmt::format("ivshmem-doorbell,id=npu{0},bus=npu{0}-port,chardev=npu{0}-socket,vectors={1}",
-                  index, NPU_DOORBELL_COUNT),
+      formatted("ivshmem-doorbell,id=npu{0},bus=npu{0}-port,chardev=npu{0}-socket,vectors={1}",
+                index, NPU_DOORBELL_COUNT),
   };
 }
 

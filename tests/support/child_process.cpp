@@ -58,7 +58,7 @@ int ChildProcess::wait() {
 }
 
 std::string ChildProcess::output() const {
-  return file_text(fmt::format("/proc/self/fd/{}", output_.get()));
+  return file_text(formatted("/proc/self/fd/{}", output_.get()));
 }
 
 std::string output_of(std::vector<std::string> arguments, int status) {
@@ -68,7 +68,7 @@ std::string output_of(std::vector<std::string> arguments, int status) {
 }
 
 testing::AssertionResult holds(const std::string& text, std::string_view fragment) {
-  if (text.find(fragment) != std::string::npos) return testing::AssertionSuccess();
+  if (text.contains(fragment)) return testing::AssertionSuccess();
   return testing::AssertionFailure() << text;
 }
 

@@ -14,7 +14,7 @@ testing::AssertionResult fails_with(const std::function<void()>& action, Code co
              << "failed with code " << static_cast<int>(failure.code()) << ": " << message;
     }
     for (const std::string_view fragment : fragments) {
-      if (message.find(fragment) == std::string_view::npos) {
+      if (!message.contains(fragment)) {
         return testing::AssertionFailure() << '"' << message << "\" lacks \"" << fragment << '"';
       }
     }

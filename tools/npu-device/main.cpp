@@ -99,7 +99,7 @@ void print_arguments(const Options& options) {
 
 void print_table(const Options& options) {
   for (const auto& [address, offset, size] : ram_table(options)) {
-    fmt::print("{:#x}:{:#x}:{:#x}\n", address, offset, size);
+    print_to(stdout, "{:#x}:{:#x}:{:#x}\n", address, offset, size);
   }
 }
 

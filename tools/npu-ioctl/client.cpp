@@ -25,7 +25,7 @@ namespace {
 
 template <class Value>
 void print(const char* name, const Value& value) {
-  fmt::print("{}: {}\n", name, value);
+  print_to(stdout, "{}: {}\n", name, value);
 }
 
 template <size_t Size>
@@ -93,8 +93,8 @@ void print_times(const char* name, uint32_t count, Action action) {
     time = static_cast<double>(now_ns() - start) / 1000;
   }
   std::sort(microseconds.begin(), microseconds.end());
-  fmt::print("{0}_min_us: {1:.1f}\n{0}_median_us: {2:.1f}\n{0}_p99_us: {3:.1f}\n", name,
-             microseconds.front(), microseconds[count / 2], microseconds[size_t{count} * 99 / 100]);
+  print_to(stdout, "{0}_min_us: {1:.1f}\n{0}_median_us: {2:.1f}\n{0}_p99_us: {3:.1f}\n", name,
+           microseconds.front(), microseconds[count / 2], microseconds[size_t{count} * 99 / 100]);
 }
 
 }  // namespace
@@ -129,9 +129,9 @@ Answer Client::ask(uint32_t type) const {
 
 void Client::print_device() const {
   const auto device = ask<drm_npu_device_info>(DRM_NPU_QUERY_DEVICE);
-  fmt::print("contract: {}.{}\n", device.contract_major, device.contract_minor);
-  fmt::print("transport: {}\n", device.transport == DRM_NPU_TRANSPORT_PCI ? "pci" : "local");
-  fmt::print("capabilities: {:#x}\n", device.capabilities);
+  print_to(stdout, "contract: {}.{}\n", device.contract_major, device.contract_minor);
+  print_to(stdout, "transport: {}\n", device.transport == DRM_NPU_TRANSPORT_PCI ? "pci" : "local");
+  print_to(stdout, "capabilities: {:#x}\n", device.capabilities);
   NPU_PRINT(device, firmware_version);
   NPU_PRINT(device, program_version);
   NPU_PRINT(device, isa);
@@ -192,7 +192,7 @@ void Client::create_buffer(const Step& step) {
 void Client::describe_buffer(const Step& step) {
   const auto info = NPU_CALL(BO_INFO, drm_npu_bo_info{step.buffer.value_or(buffer_)});
   NPU_PRINT(info, size);
-  fmt::print("flags: {:#x}\nmmap_offset: {:#x}\n", info.flags, info.mmap_offset);
+  print_to(stdout, "flags: {:#x}\nmmap_offset: {:#x}\n", info.flags, info.mmap_offset);
 }
 
 void Client::close_buffer(const Step& step) {

@@ -107,7 +107,7 @@ int main(int argc, char** argv) {
     return 0;
   } catch (const std::exception& error) {
     std::fflush(stdout);
-    fmt::print(stderr, "npu-ioctl: error: {}\n", error.what());
+    npu::print_to(stderr, "npu-ioctl: error: {}\n", error.what());
     return 1;
   }
 }

@@ -32,8 +32,7 @@ class Console {
     constexpr std::array kMarkers{"] WARNING: ",  "] BUG",          "] kernel BUG",
                                   "] Oops",       "] UBSAN: ",      "] Kernel panic",
                                   "] INFO: task", "] INFO: trying", "] Call Trace:"};
-    return std::ranges::any_of(
-        kMarkers, [&](const char* marker) { return line.find(marker) != std::string_view::npos; });
+    return std::ranges::any_of(kMarkers, [&](const char* marker) { return line.contains(marker); });
   }
 
   std::string complaint_;

@@ -61,12 +61,12 @@ Boot prepare(const Options& options) {
                     "module=" + module,
                     "programs=" + programs.string(),
                     "transport=" + options.transport,
-                    fmt::format("devices={}", options.devices),
-                    fmt::format("load={}", options.load),
-                    fmt::format("standalone={}", options.standalone),
-                    fmt::format("terminal={}", terminal),
-                    fmt::format("rows={}", window.ws_row),
-                    fmt::format("columns={}", window.ws_col),
+                    formatted("devices={}", options.devices),
+                    formatted("load={}", options.load),
+                    formatted("standalone={}", options.standalone),
+                    formatted("terminal={}", terminal),
+                    formatted("rows={}", window.ws_row),
+                    formatted("columns={}", window.ws_col),
                     "--"};
   command.insert(command.end(), options.command.begin(), options.command.end());
   return {.kernel_image = kernel + "/vmlinuz",
@@ -104,7 +104,7 @@ class Session {
     }
     if (failure_.empty()) return end_->status;
     if (!options_.show_console) {
-      for (const std::string& line : console_.lines()) fmt::print(stderr, "{}\n", line);
+      for (const std::string& line : console_.lines()) print_to(stderr, "{}\n", line);
     }
     fail(Code::Io, "{}", failure_);
   }
@@ -132,8 +132,8 @@ class Session {
                                 {machine_.ended_fd(), POLLIN, 0}};
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
     if (left <= 0) {
-      failure_ = fmt::format("the guest passed its time limit of {} s; --timeout sets it",
-                             options_.timeout_seconds);
+      failure_ = formatted("the guest passed its time limit of {} s; --timeout sets it",
+                           options_.timeout_seconds);
       return;
     }
     poll_interruptibly(watched, static_cast<int>(left));
@@ -157,7 +157,7 @@ class Session {
   void read_console() {
     for (const std::string& line : machine_.console.take_lines()) {
       console_.add(line);
-      if (options_.show_console) fmt::print(stderr, "{}{}", line, raw_terminal_ ? "\r\n" : "\n");
+      if (options_.show_console) print_to(stderr, "{}{}", line, raw_terminal_ ? "\r\n" : "\n");
     }
   }
 
@@ -188,7 +188,7 @@ class Session {
     }
     const int signal = action == "KILL" ? SIGKILL : action == "STOP" ? SIGSTOP : SIGCONT;
     if (machine_.signal_device(number, signal, target == "device")) return "ok";
-    return fmt::format("device {} has no worker process", number);
+    return formatted("device {} has no worker process", number);
   }
 
   const Options& options_;

@@ -33,7 +33,7 @@ class SocketFolder {
 
   const UniqueFd& fd() const { return fd_; }
   // Short enough for a socket's address, however long TMPDIR is.
-  std::string socket(int number) const { return fmt::format("{}/{}", inherited_path(fd_), number); }
+  std::string socket(int number) const { return formatted("{}/{}", inherited_path(fd_), number); }
 
  private:
   std::string path_;
@@ -70,7 +70,7 @@ Arguments cpu_arguments(const Options& options) {
   // the guest's barriers, which the device relies on.
   return {"-accel", kvm ? "kvm" : "tcg",
           "-cpu",   kvm ? "host" : "max,la57=off",
-          "-smp",   fmt::format("{},maxcpus={}", options.cpus, std::max(options.cpus, 2))};
+          "-smp",   formatted("{},maxcpus={}", options.cpus, std::max(options.cpus, 2))};
 }
 
 std::string kernel_command_line(const Options& options) {
@@ -89,12 +89,12 @@ std::string kernel_command_line(const Options& options) {
 
 Arguments share_arguments(const char* tag, const std::string& folder, bool writable) {
   return {"-virtfs",
-          fmt::format("local,mount_tag={},path={},readonly={},security_model=none,multidevs=remap",
-                      tag, escape_qemu_value(folder), writable ? "off" : "on")};
+          formatted("local,mount_tag={},path={},readonly={},security_model=none,multidevs=remap",
+                    tag, escape_qemu_value(folder), writable ? "off" : "on")};
 }
 
 Arguments port_arguments(const char* kind, const Channel& channel) {
-  return {"-device", fmt::format("{0},chardev={1},name={1}", kind, channel.name())};
+  return {"-device", formatted("{0},chardev={1},name={1}", kind, channel.name())};
 }
 
 }  // namespace
@@ -116,7 +116,7 @@ Machine::Machine(const Options& options, const Boot& boot) {
 
   for (const Channel* channel : {&input, &output, &errors, &console, &control, &monitor_}) {
     append(command,
-           {"-chardev", fmt::format("socket,id={},fd={}", channel->name(), channel->qemu_fd())});
+           {"-chardev", formatted("socket,id={},fd={}", channel->name(), channel->qemu_fd())});
     setup.inherited.push_back(channel->qemu_fd());
   }
   append(command, {"-serial", "chardev:console", "-mon", "chardev=monitor,mode=control"});
@@ -152,14 +152,14 @@ void Machine::start_device(const Options& options, const Boot& boot, const Uniqu
 
 void Machine::handle_events() {
   for (const std::string& event : monitor_.take_lines()) {
-    if (event.find(R"("SUSPEND")") == std::string::npos) continue;
+    if (!event.contains(R"("SUSPEND")")) continue;
     monitor_.send(R"({"execute": "system_wakeup"})");
   }
 }
 
 void Machine::unplug(int number) const {
   monitor_.send(
-      fmt::format(R"({{"execute": "device_del", "arguments": {{"id": "npu{}"}}}})", number));
+      formatted(R"({{"execute": "device_del", "arguments": {{"id": "npu{}"}}}})", number));
 }
 
 bool Machine::signal_device(int number, int signal, bool with_supervisor) const {

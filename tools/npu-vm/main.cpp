@@ -53,7 +53,7 @@ int main(int argc, char** argv) {
   try {
     app.parse(static_cast<int>(separator - argv), argv);
   } catch (const CLI::ExtrasError& error) {
-    fmt::print(stderr, "{}\nA command goes after --.\n", error.what());
+    npu::print_to(stderr, "{}\nA command goes after --.\n", error.what());
     return 2;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : 2;
@@ -65,7 +65,7 @@ int main(int argc, char** argv) {
     npu::vm::release_signals();
   } catch (const std::exception& error) {
     npu::vm::release_signals();
-    fmt::print(stderr, "npu-vm: error: {}\n", error.what());
+    npu::print_to(stderr, "npu-vm: error: {}\n", error.what());
   }
   return 1;
 }

@@ -43,7 +43,7 @@ UniqueFd divert_signals() {
   for (const std::string& word : command) words.push_back(const_cast<char*>(word.c_str()));
   words.push_back(nullptr);
   execvp(words[0], words.data());
-  fmt::print(stderr, "npu-vm: error: cannot run {}: {}\n", command[0], std::strerror(errno));
+  print_to(stderr, "npu-vm: error: cannot run {}: {}\n", command[0], std::strerror(errno));
   _exit(1);
 }
 
@@ -79,7 +79,7 @@ Process::~Process() {
 }
 
 std::vector<pid_t> Process::children() const {
-  std::ifstream list(fmt::format("/proc/{0}/task/{0}/children", id_));
+  std::ifstream list(formatted("/proc/{0}/task/{0}/children", id_));
   std::vector<pid_t> result;
   for (pid_t child = 0; list >> child;) result.push_back(child);
   return result;
@@ -101,7 +101,7 @@ UniqueFd memory_file(const char* name) {
 }
 
 std::string inherited_path(const UniqueFd& file) {
-  return fmt::format("/proc/self/fd/{}", file.get());
+  return formatted("/proc/self/fd/{}", file.get());
 }
 
 UniqueFd run_script(const Arguments& command) {

@@ -68,7 +68,7 @@ std::string describe(const TensorInfo& tensor) {
     if (tensor->shape[axis] < 0) {
       extents.push_back(name.empty() ? "?" : name);
     } else {
-      extents.push_back(fmt::format("{}{}{}", name, name.empty() ? "" : "=", tensor->shape[axis]));
+      extents.push_back(formatted("{}{}{}", name, name.empty() ? "" : "=", tensor->shape[axis]));
     }
   }
   return dtype_name(tensor.dtype()) + '[' + join(extents, ",") + ']';

@@ -94,8 +94,8 @@ struct Split {
                 {"compute_us", compute.median()}});
   }
   std::string text() {
-    return fmt::format("transfer {}, queue {}, compute {}", time_text(transfer.median()),
-                       time_text(queue.median()), time_text(compute.median()));
+    return formatted("transfer {}, queue {}, compute {}", time_text(transfer.median()),
+                     time_text(queue.median()), time_text(compute.median()));
   }
 };
 
@@ -205,8 +205,8 @@ void print_profile(const Subject& subject, Split& split) {
   }
   totals.print();
   print_line();
-  print_line(fmt::format("Medians of {} runs on {}: {}", split.queue.count(),
-                         device_text(subject.device), split.text()));
+  print_line(formatted("Medians of {} runs on {}: {}", split.queue.count(),
+                       device_text(subject.device), split.text()));
 }
 
 }  // namespace
@@ -254,13 +254,12 @@ int bench_model(const Options& options) {
   table.add({"First run", time_text(subject.first_run_us)});
   table.add({"Runs", std::to_string(times.count())});
   table.add({"Median", time_text(times.median())});
-  table.add({"Spread", fmt::format("least {}, p90 {}, p99 {}, most {}",
-                                   time_text(times.quantile(0)), time_text(times.quantile(0.9)),
-                                   time_text(times.quantile(0.99)), time_text(times.quantile(1)))});
+  table.add({"Spread", formatted("least {}, p90 {}, p99 {}, most {}", time_text(times.quantile(0)),
+                                 time_text(times.quantile(0.9)), time_text(times.quantile(0.99)),
+                                 time_text(times.quantile(1)))});
   table.add({"Split", split.text()});
-  table.add(
-      {"Throughput", fmt::format("{} runs/s, {} MAC/s, {} of peak", count_text(runs_per_second),
-                                 count_text(macs_per_second), percent_text(share_of_peak))});
+  table.add({"Throughput", formatted("{} runs/s, {} MAC/s, {} of peak", count_text(runs_per_second),
+                                     count_text(macs_per_second), percent_text(share_of_peak))});
   table.print();
   return 0;
 }

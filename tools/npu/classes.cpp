@@ -37,7 +37,7 @@ std::vector<std::string> read_labels(const std::string& path, const TensorInfo& 
   require_one_list(output);
   const std::vector<std::byte> file = read_file(path, kLargestLabelFile);
   std::string_view text = as_text(file);
-  require(text.find('\0') == std::string_view::npos, Code::InvalidArgument,
+  require(!text.contains('\0'), Code::InvalidArgument,
           "{} is not UTF-8 text; save it as that, with one class name a line", path);
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
 

@@ -90,14 +90,13 @@ class Comparison {
     const std::string name(tensor.name());
     if (difference.wrong > 0 && !first_wrong_) {
       first_wrong_ = name;
-      verdict_ = fmt::format("\"{}\"{} is the first that differs, from element {} on", name,
-                             producer.empty() ? "" : " (operator " + producer + ')',
-                             difference.first_wrong);
+      verdict_ =
+          formatted("\"{}\"{} is the first that differs, from element {} on", name,
+                    producer.empty() ? "" : " (operator " + producer + ')', difference.first_wrong);
     }
     table_.add({difference.wrong == 0 ? "ok" : "DIFFERS",
-                fmt::format("{}/{}", difference.wrong, difference.elements),
-                fmt::format("{:.3g}", difference.largest),
-                fmt::format("{:.3g}", difference.allowed),
+                formatted("{}/{}", difference.wrong, difference.elements),
+                formatted("{:.3g}", difference.largest), formatted("{:.3g}", difference.allowed),
                 producer.empty() ? name : producer + ": " + name});
     tensors_.push(Json::object({{"name", name},
                                 {"file", path},
@@ -116,7 +115,7 @@ class Comparison {
       report.print();
     } else {
       table_.print();
-      print_line(fmt::format("On {}, {}", device_text(device), verdict_));
+      print_line(formatted("On {}, {}", device_text(device), verdict_));
     }
     return first_wrong_ ? 1 : 0;
   }
@@ -139,7 +138,7 @@ std::vector<std::string> expected_paths(const Model& model, const Options& optio
                          : "expected";
   std::vector<std::string> paths;
   while (paths.size() < model.info().output_count) {
-    paths.push_back(fmt::format("{}/{}_{}.npy", folder, stem, paths.size()));
+    paths.push_back(formatted("{}/{}_{}.npy", folder, stem, paths.size()));
   }
   return paths;
 }
@@ -188,7 +187,7 @@ int compare_layers(const Model& model, const Device& device, const Options& opti
     if (in_planes && expected.shape != result.shape) return;
     const size_t index = layer.operator_index;
     comparison.add(model.tensor(layer.tensor), result, expected, path,
-                   fmt::format("{} {}", index, model.operator_at(index).type));
+                   formatted("{} {}", index, model.operator_at(index).type));
     compared = true;
   };
   compute_layers(model, device, options, read_inputs(model, input_paths(model, options), options),
@@ -266,8 +265,8 @@ int measure_accuracy(const Model& model, const Device& device, const Options& op
     return 0;
   }
   if (!treatment.empty()) print_line("Pictures: " + treatment);
-  print_line(fmt::format("Top-1: {} ({}/{})", percent_text(first / count), first, count));
-  print_line(fmt::format("Top-5: {} ({}/{})", percent_text(among_five / count), among_five, count));
+  print_line(formatted("Top-1: {} ({}/{})", percent_text(first / count), first, count));
+  print_line(formatted("Top-5: {} ({}/{})", percent_text(among_five / count), among_five, count));
   print_line("Ran on " + device_text(device));
   return 0;
 }

@@ -102,24 +102,24 @@ void print_json(const Model& model, const npu_footprint& memory, uint32_t block)
 std::string quantization_text(const TensorInfo& tensor) {
   if (tensor.scales().empty()) return {};
   if (tensor->quantized_axis >= 0) {
-    return fmt::format(", {} scales along axis {}", tensor->scale_count, tensor->quantized_axis);
+    return formatted(", {} scales along axis {}", tensor->scale_count, tensor->quantized_axis);
   }
-  return fmt::format(", scale {}, zero point {}{}", tensor.scales()[0], tensor.zero_points()[0],
-                     tensor.fix_point() ? fmt::format(", fix point {}", *tensor.fix_point()) : "");
+  return formatted(", scale {}, zero point {}{}", tensor.scales()[0], tensor.zero_points()[0],
+                   tensor.fix_point() ? formatted(", fix point {}", *tensor.fix_point()) : "");
 }
 
 void print_tensors(const char* noun, const std::vector<TensorInfo>& tensors, uint32_t block) {
   for (size_t index = 0; index < tensors.size(); ++index) {
     const TensorInfo& tensor = tensors[index];
     const std::string_view signature = tensor.signature_name();
-    print_line(fmt::format("{} {}: {}{}", noun, index, tensor.name(),
-                           signature.empty() ? "" : fmt::format(" (signature {})", signature)));
+    print_line(formatted("{} {}: {}{}", noun, index, tensor.name(),
+                         signature.empty() ? "" : formatted(" (signature {})", signature)));
     print_line("  " + describe(tensor) + quantization_text(tensor));
 
     const std::vector<npu_geometry> layouts = layouts_of(tensor);
     Table table({"  Layout", ">Bytes", "Strides"});
     const auto add = [&](const npu_geometry& geometry, const char* role) {
-      table.add({fmt::format("  {}{}", geometry.layout, role), std::to_string(geometry.size),
+      table.add({formatted("  {}{}", geometry.layout, role), std::to_string(geometry.size),
                  list_text(std::span(geometry.strides, geometry.rank))});
     };
     for (const npu_geometry& geometry : layouts) {
@@ -147,11 +147,11 @@ void print_text(const Model& model, const npu_footprint& memory, uint32_t block)
   }
   table.print();
   print_line();
-  print_line(fmt::format("Operators: {}; MACs: {}; weights: {}", info.operator_count,
-                         count_text(info.macs), bytes_text(info.weight_bytes)));
-  print_line(fmt::format("Device memory: {} of packed weights, {} of scratch, {} of state",
-                         bytes_text(memory.packed_weight_bytes), bytes_text(memory.scratch_bytes),
-                         bytes_text(memory.state_bytes)));
+  print_line(formatted("Operators: {}; MACs: {}; weights: {}", info.operator_count,
+                       count_text(info.macs), bytes_text(info.weight_bytes)));
+  print_line(formatted("Device memory: {} of packed weights, {} of scratch, {} of state",
+                       bytes_text(memory.packed_weight_bytes), bytes_text(memory.scratch_bytes),
+                       bytes_text(memory.state_bytes)));
 }
 
 // Graphviz reads backslash sequences and HTML entities even within quotes.
@@ -174,19 +174,20 @@ void print_dot(const Model& model) {
   std::vector<std::string> producers(model.info().tensor_count);
   const auto connect = [&](int64_t id, const std::string& node) {
     if (id < 0 || id >= std::ssize(producers) || producers[id].empty()) return;
-    fmt::print("  {} -> {} [{}];\n", producers[id], node, dot_label({describe(model.tensor(id))}));
+    print_to(stdout, "  {} -> {} [{}];\n", producers[id], node,
+             dot_label({describe(model.tensor(id))}));
   };
   const auto add_port = [](const char* kind, size_t index, const TensorInfo& tensor) {
-    fmt::print("  {}{} [shape=ellipse, {}];\n", kind, index, dot_label({tensor.name()}));
-    return fmt::format("{}{}", kind, index);
+    print_to(stdout, "  {}{} [shape=ellipse, {}];\n", kind, index, dot_label({tensor.name()}));
+    return formatted("{}{}", kind, index);
   };
   for (size_t index = 0; index < model.info().input_count; ++index) {
     producers.at(model.input(index)->id) = add_port("input", index, model.input(index));
   }
   for (size_t index = 0; index < model.info().operator_count; ++index) {
     const npu_operator& operation = model.operator_at(index);
-    const std::string node = fmt::format("operator{}", index);
-    fmt::print("  {} [{}];\n", node, dot_label({operation.type, operation.name}));
+    const std::string node = formatted("operator{}", index);
+    print_to(stdout, "  {} [{}];\n", node, dot_label({operation.type, operation.name}));
     for (const int32_t id : std::span(operation.inputs, operation.input_count)) connect(id, node);
     for (const int32_t id : std::span(operation.outputs, operation.output_count)) {
       producers[id] = node;
@@ -282,8 +283,8 @@ int compile_model(const Options& options) {
                   {"weight_bytes", info.weight_bytes}})
         .print();
   } else {
-    print_line(fmt::format("Wrote {} (operators: {}; weights: {})", options.destination,
-                           info.operator_count, bytes_text(info.weight_bytes)));
+    print_line(formatted("Wrote {} (operators: {}; weights: {})", options.destination,
+                         info.operator_count, bytes_text(info.weight_bytes)));
   }
   return 0;
 }

@@ -18,7 +18,7 @@ std::string describe_all(const std::vector<TensorInfo>& tensors) {
   std::vector<std::string> parts;
   parts.reserve(tensors.size());
   for (const TensorInfo& tensor : tensors) {
-    parts.push_back(fmt::format("\"{}\" {}", tensor.name(), describe(tensor)));
+    parts.push_back(formatted("\"{}\" {}", tensor.name(), describe(tensor)));
   }
   return join(parts, ", ");
 }
@@ -54,7 +54,7 @@ Input from_array(Array array, const TensorInfo& tensor, const std::string& path,
     const bool only_batch =
         array.shape.size() == tensor->rank && tensor->rank > 1 &&
         std::equal(array.shape.begin() + 1, array.shape.end(), tensor->shape + 1);
-    refuse(only_batch ? fmt::format("give it that shape, or pass --batch {}", array.shape[0])
+    refuse(only_batch ? formatted("give it that shape, or pass --batch {}", array.shape[0])
                       : "give it that shape");
   }
   if (array.dtype != tensor.dtype()) {

@@ -24,7 +24,7 @@ CLI::Validator between(double lowest, double highest) {
             double value = 0;
             std::from_chars(text.data(), text.data() + text.size(), value);
             if (value >= lowest && value <= highest) return std::string();
-            return fmt::format("give a number from {} to {}, not {}", lowest, highest, text);
+            return formatted("give a number from {} to {}, not {}", lowest, highest, text);
           },
           ""};
 }
@@ -33,7 +33,7 @@ class CommandLine {
  public:
   CommandLine() {
     app_.require_subcommand(1);
-    app_.set_version_flag("--version", fmt::format("npu {}", npu_version()));
+    app_.set_version_flag("--version", formatted("npu {}", npu_version()));
     add_inspecting_commands();
     add_running_commands();
     add_measuring_commands();
@@ -47,11 +47,11 @@ class CommandLine {
     } catch (const CLI::ParseError& error) {
       const auto chosen = app_.get_subcommands();
       if (chosen.empty()) {
-        print_error(count > 1 ? fmt::format("\"{}\" is not a command", arguments[1])
+        print_error(count > 1 ? formatted("\"{}\" is not a command", arguments[1])
                               : "name a command");
         std::fputs(app_.help().c_str(), stderr);
       } else {
-        print_error(fmt::format("{}; see 'npu {} --help'", error.what(), chosen[0]->get_name()));
+        print_error(formatted("{}; see 'npu {} --help'", error.what(), chosen[0]->get_name()));
       }
       return kWrongCall;
     }

@@ -98,7 +98,7 @@ class Header {
 
   // From the key's value to the header's end.
   std::string_view value(std::string_view key) const {
-    const std::string lead = fmt::format("'{}':", key);
+    const std::string lead = formatted("'{}':", key);
     const size_t start = text_.find(lead);
     expect(start != std::string::npos);
     return std::string_view(text_).substr(start + lead.size());
@@ -157,9 +157,9 @@ void write_npy(const std::string& path, const Array& array) {
   require(type != kTypes.end(), Code::Unsupported, "a .npy file cannot hold {}",
           dtype_name(array.dtype));
   std::string extents;
-  for (const int64_t extent : array.shape) extents += fmt::format("{}, ", extent);
-  std::string header = fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                   array.element_bytes() == 1 ? '|' : '<', type->name, extents);
+  for (const int64_t extent : array.shape) extents += formatted("{}, ", extent);
+  std::string header = formatted("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}), }}",
+                                 array.element_bytes() == 1 ? '|' : '<', type->name, extents);
   header.append(kAlignment - 1 - (kLengthOffset + 2 + header.size()) % kAlignment, ' ') += '\n';
   const std::string version_and_length{1, 0, static_cast<char>(header.size()),
                                        static_cast<char>(header.size() >> 8)};

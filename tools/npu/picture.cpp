@@ -259,14 +259,14 @@ Input read_picture(std::span<const std::byte> file, const std::string& path,
   std::string fit = "stretched to";
   if (options.letterbox) {
     const npu_rectangle window = image_mapping(tensor, format).window;
-    fit = fmt::format("{}x{} at {},{} in", window.width, window.height, window.x, window.y);
+    fit = formatted("{}x{} at {},{} in", window.width, window.height, window.x, window.y);
   }
   const char* colours = options.bgr ? "BGR" : "RGB";
   const auto bytes = std::as_bytes(std::span(picture.pixels));
-  return {{bytes.begin(), bytes.end()},
-          format,
-          fmt::format("{} {}x{} {}, {}", fit, size.width, size.height, grey ? "grey" : colours,
-                      values)};
+  return {
+      {bytes.begin(), bytes.end()},
+      format,
+      formatted("{} {}x{} {}, {}", fit, size.width, size.height, grey ? "grey" : colours, values)};
 }
 
 }  // namespace npu::command

@@ -50,7 +50,7 @@ std::string first_values(const Array& array) {
                    {array.bytes.begin(), array.bytes.begin() + count * array.element_bytes()}};
   std::vector<std::string> parts;
   for (const double value : head.values()) {
-    parts.push_back(fmt::format("{:.{}g}", value, array.is_float() ? 5 : 17));
+    parts.push_back(formatted("{:.{}g}", value, array.is_float() ? 5 : 17));
   }
   if (head.bytes.size() < array.bytes.size()) parts.emplace_back("...");
   return join(parts, " ");
@@ -138,7 +138,7 @@ class Run {
     if (options_.destination.empty()) return files;
     const std::string folder = folder_for(options_.destination, item);
     for (const Array& output : outputs) {
-      files.push_back(fmt::format("{}output_{}.npy", folder, files.size()));
+      files.push_back(formatted("{}output_{}.npy", folder, files.size()));
       write_npy(files.back(), output);
     }
     return files;
@@ -205,7 +205,7 @@ class Run {
 
     Table ranking({">Score", ">Class", ""});
     for (const Score& score : classes) {
-      ranking.add({fmt::format("{:.4f}", score.value), std::to_string(score.index),
+      ranking.add({formatted("{:.4f}", score.value), std::to_string(score.index),
                    labels_.empty() ? "" : labels_[score.index]});
     }
     ranking.print();

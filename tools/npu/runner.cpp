@@ -26,9 +26,8 @@ SessionOptions session_options(const Options& options) {
 std::string percent_encoded(std::string_view name) {
   std::string encoded;
   for (const unsigned char character : name) {
-    const bool plain = std::isalnum(character) != 0 ||
-                       std::string_view("_.-~").find(character) != std::string::npos;
-    encoded += plain ? std::string(1, character) : fmt::format("%{:02X}", character);
+    const bool plain = std::isalnum(character) != 0 || std::string_view("_.-~").contains(character);
+    encoded += plain ? std::string(1, character) : formatted("%{:02X}", character);
   }
   return encoded;
 }
@@ -67,7 +66,7 @@ const std::vector<Array>& Runner::run(const std::vector<Input>& inputs) {
 }
 
 std::string device_text(const Device& device) {
-  return fmt::format("{} ({})", device.info().name, device.info().isa);
+  return formatted("{} ({})", device.info().name, device.info().isa);
 }
 
 Json device_json(const Device& device) {
@@ -85,7 +84,7 @@ std::string result_text(const Model& model, const npu_operator& operation) {
 std::string short_name(const npu_operator& operation) {
   constexpr size_t kLongest = 48;
   const std::string name = printable(operation.name);
-  return name.size() <= kLongest ? name : fmt::format("{:.{}}...", name, kLongest - 3);
+  return name.size() <= kLongest ? name : formatted("{:.{}}...", name, kLongest - 3);
 }
 
 Json operator_json(const Model& model, size_t index) {
@@ -113,7 +112,7 @@ std::vector<Layer> layers_of(const Model& model) {
     Layer& layer = layers[left - 1];
     std::string stem = percent_encoded(model.tensor(layer.tensor).name());
     if (stem.empty() || stem.size() > kLongestStem || !taken.insert(stem).second) {
-      stem = fmt::format("@{}", layer.tensor);  // no encoded name has this sign
+      stem = formatted("@{}", layer.tensor);  // no encoded name has this sign
     }
     layer.file_name = stem + ".npy";
   }

@@ -24,8 +24,8 @@ size_t width_of(const std::string& text) {
 std::string in_units(double value, double step, std::initializer_list<const char*> units) {
   const auto* unit = units.begin();
   for (; value >= 999.5 && unit + 1 != units.end(); ++unit) value /= step;
-  if (value >= 999.5) return fmt::format("{:.0f}{}", value, *unit);
-  return fmt::format("{:.3g}{}", value, *unit);
+  if (value >= 999.5) return formatted("{:.0f}{}", value, *unit);
+  return formatted("{:.3g}{}", value, *unit);
 }
 
 }  // namespace
@@ -75,7 +75,7 @@ std::string time_text(double microseconds) {
 }
 
 std::string percent_text(double share) {
-  return fmt::format("{:.1f}%", share * 100);
+  return formatted("{:.1f}%", share * 100);
 }
 
 Table::Table(std::vector<std::string> headings) {
@@ -119,7 +119,7 @@ void Progress::show(size_t done) const {
   if (!visible_) return;
   std::fflush(stdout);
   const std::string bar(kWidth * done / total_, '#');
-  std::fputs(fmt::format("\r[{:<{}}] {}/{}", bar, kWidth, done, total_).c_str(), stderr);
+  std::fputs(formatted("\r[{:<{}}] {}/{}", bar, kWidth, done, total_).c_str(), stderr);
 }
 
 void Progress::hide() const {

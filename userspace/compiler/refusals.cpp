@@ -16,8 +16,8 @@ std::string abridged(std::string_view text, size_t limit) {
 void Refusals::add(size_t index, std::string_view name, std::string_view source_operator,
                    const Failure& reason) {
   if (count_++ == 0) code_ = reason.code();
-  lines_ += fmt::format("\nnode {} '{}' ({}): {}", index, abridged(name, 200),
-                        abridged(source_operator, 100), abridged(reason.what(), 600));
+  lines_ += formatted("\nnode {} '{}' ({}): {}", index, abridged(name, 200),
+                      abridged(source_operator, 100), abridged(reason.what(), 600));
 }
 
 void Refusals::require_none() const {

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
 # The extension module of the wheel. `pip install .` builds it together with libnpu. As a project of
 # its own, it takes a libnpu.so that is built already from NPU_LIBRARY.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
   project(npu_python LANGUAGES CXX)
   include(../../cmake/compiler.cmake)

@@ -102,7 +102,7 @@ void write_atomically(const std::string& path, std::span<const std::byte> bytes)
   uint64_t unique = 0;
   if (::getrandom(&unique, sizeof unique, 0) < 0) fail_errno("cannot write {}", path);
   const std::string draft =
-      fmt::format("{}.npu-{:016x}", target.substr(0, target.rfind('/') + 1), unique);
+      formatted("{}.npu-{:016x}", target.substr(0, target.rfind('/') + 1), unique);
   const UniqueFd file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (!file) fail_errno("cannot write {}", path);
   try {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include <npu/tensor.h>
 
@@ -17,7 +18,7 @@ inline DataType to_internal(npu_dtype type) {
 }
 
 inline npu_dtype to_public(DataType type) {
-  return {static_cast<uint8_t>(type.code), type.bits, type.lanes};
+  return {std::to_underlying(type.code), type.bits, type.lanes};
 }
 
 inline std::string_view text_of(const char* text) {

@@ -32,7 +32,7 @@ void set_extents(Picture& picture, const npu_image& image, const Shape& shape,
   require(width_axis != axes.npos && height_axis != axes.npos, Code::InvalidArgument,
           "the model does not show which axes are an image's height and width; name the axes with "
           "a letter each, such as \"NHWC\"");
-  if (axes.find('C') != axes.npos) picture.channel_axis = axes.find('C');
+  if (axes.contains('C')) picture.channel_axis = axes.find('C');
 
   const npu_rectangle& crop = image.crop;
   const bool whole = (crop.x | crop.y | crop.width | crop.height) == 0;

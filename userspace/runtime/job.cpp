@@ -59,8 +59,8 @@ void take_image(Placement& placement, const ResolvedImage& image, uint64_t avail
 
 std::string port_name(const Job& job, size_t port) {
   const bool input = port < job.input_count;
-  return fmt::format("{} {} (\"{}\")", name_of(input ? Side::Input : Side::Output),
-                     input ? port : port - job.input_count, job.tensor(port).name);
+  return formatted("{} {} (\"{}\")", name_of(input ? Side::Input : Side::Output),
+                   input ? port : port - job.input_count, job.tensor(port).name);
 }
 
 void check_hand_over(const Job& writer, const Job& reader) {

@@ -69,8 +69,8 @@ std::vector<npu_tensor> describe(const Program& program, const std::vector<Port>
 }
 
 bool has_fragment(const npu_tensor& tensor, std::string_view fragment) {
-  return text_of(tensor.name).find(fragment) != std::string_view::npos ||
-         text_of(tensor.signature_name).find(fragment) != std::string_view::npos;
+  return text_of(tensor.name).contains(fragment) ||
+         text_of(tensor.signature_name).contains(fragment);
 }
 
 // The names of the tensors that have `fragment`.
@@ -79,10 +79,10 @@ std::string list_names(const std::vector<npu_tensor>& tensors, std::string_view 
   size_t count = 0;
   for (const npu_tensor& tensor : tensors) {
     if (!has_fragment(tensor, fragment) || ++count > kListedNames) continue;
-    list += fmt::format("{}\"{}\"", list.empty() ? "" : ", ", tensor.name);
-    if (*tensor.signature_name != '\0') list += fmt::format(" (\"{}\")", tensor.signature_name);
+    list += formatted("{}\"{}\"", list.empty() ? "" : ", ", tensor.name);
+    if (*tensor.signature_name != '\0') list += formatted(" (\"{}\")", tensor.signature_name);
   }
-  if (count > kListedNames) list += fmt::format(" and {} more", count - kListedNames);
+  if (count > kListedNames) list += formatted(" and {} more", count - kListedNames);
   return count > 0 ? list : "none";
 }
 
@@ -231,7 +231,7 @@ Port Model::output_of(uint32_t id) const {
     if (port.tensor == static_cast<TensorId>(id)) return port;
   }
   return {.tensor = static_cast<TensorId>(id),
-          .name = tensor.name.empty() ? fmt::format("tensor_{}", id) : tensor.name};
+          .name = tensor.name.empty() ? formatted("tensor_{}", id) : tensor.name};
 }
 
 Port Model::output_named(std::string_view name) const {

@@ -24,7 +24,7 @@ inline Data random_bytes(size_t size, uint32_t seed = 1) {
 inline testing::AssertionResult ends_with(const npu_completion& completion, uint32_t status,
                                           std::string_view fragment = "") {
   const std::string_view message = completion.message;
-  if (completion.status == status && message.find(fragment) != std::string_view::npos) {
+  if (completion.status == status && message.contains(fragment)) {
     return testing::AssertionSuccess();
   }
   return testing::AssertionFailure() << "status " << completion.status << ": " << message;

@@ -134,10 +134,10 @@ class Supervisor : public CommandLine {
   }
   // 0 if there is none.
   pid_t worker() const {
-    return std::stoi("0" + file_text(fmt::format("/proc/{0}/task/{0}/children", device.id())));
+    return std::stoi("0" + file_text(formatted("/proc/{0}/task/{0}/children", device.id())));
   }
   std::string worker_file(const char* name) const {
-    return fmt::format("/proc/{}/{}", worker(), name);
+    return formatted("/proc/{}/{}", worker(), name);
   }
 
   ChildProcess device{
@@ -173,7 +173,7 @@ TEST_F(Supervisor, TheWorkerIsConfinedAndCannotReachTheControlPage) {
   ASSERT_EQ(shared, maps.rfind("npu-shared"));
   const size_t line = maps.rfind('\n', shared);
   EXPECT_TRUE(holds(maps.substr(line, shared - line), "rw-s 00010000"));
-  EXPECT_FALSE(holds(file_text(fmt::format("/proc/{}/maps", device.id())), ram_file));
+  EXPECT_FALSE(holds(file_text(formatted("/proc/{}/maps", device.id())), ram_file));
 }
 
 TEST_F(Supervisor, NoWakeUpIsLost) {
@@ -185,7 +185,7 @@ TEST_F(Supervisor, NoWakeUpIsLost) {
 
 TEST_F(Supervisor, AnIdleDeviceIsNeverScheduled) {
   driver->execute(driver->nop());
-  const std::string supervisor = fmt::format("/proc/{}/status", device.id());
+  const std::string supervisor = formatted("/proc/{}/status", device.id());
   const auto switches_once_asleep = [](const std::string& path) {
     await([&] { return holds(file_text(path), "S (sleeping)"); });
     const std::string status = file_text(path);

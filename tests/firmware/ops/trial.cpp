@@ -196,8 +196,8 @@ testing::AssertionResult holds(const Values& values, const Shape& shape,
     const bool close = std::isfinite(wanted) && std::abs(actual - wanted) <= tolerance * size;
     if (close || actual == wanted || (std::isnan(actual) && std::isnan(wanted)) || !fault.empty())
       return;
-    fault = fmt::format("{} {} has {} at {}, not {}", to_string(values.encoding.type),
-                        to_string(shape), actual, to_string(index), wanted);
+    fault = formatted("{} {} has {} at {}, not {}", to_string(values.encoding.type),
+                      to_string(shape), actual, to_string(index), wanted);
   });
   return fault.empty() ? testing::AssertionSuccess() : testing::AssertionFailure() << fault;
 }

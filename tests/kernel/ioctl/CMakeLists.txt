@@ -5,7 +5,10 @@ target_compile_definitions(npu_caller_32_bit PRIVATE _FILE_OFFSET_BITS=64)
 # The kernel's x86 headers serve both widths.
 target_compile_options(npu_caller_32_bit PRIVATE
   -m32 -fno-sanitize=all -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
-target_link_options(npu_caller_32_bit PRIVATE -m32 -fno-sanitize=all)
+# With the C library alone, since the compiler may have no 32-bit runtime of its own.
+target_link_options(npu_caller_32_bit PRIVATE
+  -m32 -fno-sanitize=all -no-pie -nostdlib -L/usr/lib32 /usr/lib32/crt1.o)
+target_link_libraries(npu_caller_32_bit PRIVATE c)
 set_target_properties(npu_caller_32_bit PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 

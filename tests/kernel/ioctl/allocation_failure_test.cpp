@@ -54,9 +54,9 @@ class DebugKernelFailures : public IoctlTest {
 
   std::string holdings() const {
     const drm_npu_usage usage = client.usage();
-    return fmt::format("{} buffers of {} bytes, {} queues, {} programs of {} bytes, {} jobs",
-                       usage.buffers, usage.buffer_bytes, usage.queues, usage.programs,
-                       usage.device_memory, queue.state().submitted);
+    return formatted("{} buffers of {} bytes, {} queues, {} programs of {} bytes, {} jobs",
+                     usage.buffers, usage.buffer_bytes, usage.queues, usage.programs,
+                     usage.device_memory, queue.state().submitted);
   }
 
   template <class Argument>

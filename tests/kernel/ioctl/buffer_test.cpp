@@ -90,7 +90,7 @@ TEST_F(StockKernelBuffers, AreLimitedInNumberWhetherCreatedOrImported) {
 
 TEST_F(Buffers, AreChargedToTheCallersCgroup) {
   constexpr uint64_t kSize = 8 << 20;
-  const std::string group = fmt::format("/sys/fs/cgroup/buffers-{}", getpid());
+  const std::string group = formatted("/sys/fs/cgroup/buffers-{}", getpid());
   write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory");
   ASSERT_EQ(mkdir(group.c_str(), 0755), 0);
   Child creator([&] {

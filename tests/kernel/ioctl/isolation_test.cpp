@@ -105,7 +105,7 @@ TEST_F(Isolation, AKilledClientLeavesNothingAndItsWaitersFinish) {
   victim.kill();
   EXPECT_EQ(queue.status(waiter), DRM_NPU_STATUS_OK);
   queue.destroy();
-  EXPECT_EQ(read_text(debugfs_path("state")).find("ring "), std::string::npos);
+  EXPECT_FALSE(read_text(debugfs_path("state")).contains("ring "));
 }
 
 using Races = IoctlTest;

@@ -33,7 +33,7 @@ int64_t number_after(const std::string& text, const std::string& key) {
 }
 
 std::string fdinfo(const Client& client) {
-  return read_text(fmt::format("/proc/self/fdinfo/{}", client.fd()));
+  return read_text(formatted("/proc/self/fdinfo/{}", client.fd()));
 }
 
 using Query = IoctlTest;
@@ -181,7 +181,7 @@ TEST_F(Ping, RefusesPadding) {
 using Observability = IoctlTest;
 
 TEST_F(Observability, FdinfoNamesTheDriverAndTheClient) {
-  EXPECT_NE(fdinfo(client).find("drm-driver:\tnpu\n"), std::string::npos);
+  EXPECT_TRUE(fdinfo(client).contains("drm-driver:\tnpu\n"));
   EXPECT_NE(number_after(fdinfo(client), "drm-client-id:"),
             number_after(fdinfo(Client()), "drm-client-id:"));
 }
@@ -197,14 +197,13 @@ TEST_F(Observability, FdinfoCountsBusyTime) {
 TEST_F(Observability, FdinfoCountsMemory) {
   const Buffer buffer = client.create_buffer(5 * kPage);
   const std::string text = fdinfo(client);
-  EXPECT_NE(text.find("drm-total-memory:\t20 KiB\n"), std::string::npos) << text;
-  EXPECT_NE(text.find("drm-resident-memory:\t20 KiB\n"), std::string::npos) << text;
+  EXPECT_TRUE(text.contains("drm-total-memory:\t20 KiB\n")) << text;
+  EXPECT_TRUE(text.contains("drm-resident-memory:\t20 KiB\n")) << text;
 }
 
 TEST_F(Observability, DebugfsShowsARunningJob) {
   queue.submit(Job::endless());
-  const std::string owner =
-      fmt::format("client {} ", number_after(fdinfo(client), "drm-client-id:"));
+  const std::string owner = formatted("client {} ", number_after(fdinfo(client), "drm-client-id:"));
   EXPECT_TRUE(eventually([&] {
     const std::string state = read_text(debugfs_path("state"));
     return state.find("published 1 completed 0", state.find(owner)) != std::string::npos;
@@ -233,9 +232,9 @@ TEST(DebugKernel, EveryKunitSuitePasses) {
   EXPECT_GE(suites.size(), 4U);
   for (const std::string& suite : suites) {
     const std::string results = read_text(suite);
-    EXPECT_NE(results.find("    ok 1 "), std::string::npos) << results;
-    EXPECT_EQ(results.find("not ok"), std::string::npos) << results;
-    EXPECT_EQ(results.find("# SKIP"), std::string::npos) << results;
+    EXPECT_TRUE(results.contains("    ok 1 ")) << results;
+    EXPECT_FALSE(results.contains("not ok")) << results;
+    EXPECT_FALSE(results.contains("# SKIP")) << results;
   }
 }
 

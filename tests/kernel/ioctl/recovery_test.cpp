@@ -66,8 +66,7 @@ TEST_F(Recovery, InnocentJobsRunAgainUnderTheirOwnFences) {
   const uint32_t done = bystander.create_syncobj();
   innocent.submit_all({Job::endless(), Job::copy(source.read(), target.write()).signalling(done)});
   const UniqueFd fence = bystander.export_sync_file(done);
-  ASSERT_TRUE(eventually(
-      [] { return read_text(debugfs_path("state")).find("published 2") != std::string::npos; }));
+  ASSERT_TRUE(eventually([] { return read_text(debugfs_path("state")).contains("published 2"); }));
 
   ASSERT_EQ(hang(queue), DRM_NPU_STATUS_HUNG);
   EXPECT_TRUE(innocent.stays_pending(1));
@@ -119,9 +118,9 @@ TEST_F(Recovery, ADevcoredumpSaysWhy) {
     culprit.create_queue().run(Job::nop().with_timeout(kShortTimeout + 7));
     if (!eventually([&] { return !matching_paths(pattern).empty(); })) return false;
     dump = read_text(matching_paths(pattern)[0]);
-    return dump.find("timeout_us 100007") != std::string::npos;
+    return dump.contains("timeout_us 100007");
   }));
-  EXPECT_NE(dump.find("reason: the worker hung"), std::string::npos) << dump;
+  EXPECT_TRUE(dump.contains("reason: the worker hung")) << dump;
 }
 
 TEST_F(Recovery, AClientThatSubmitsNonstopSurvivesFaultsAndHangs) {

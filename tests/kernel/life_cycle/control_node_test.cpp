@@ -176,8 +176,8 @@ TEST(Service, RunsWithoutPrivileges) {
   for (const std::string& path : matching_paths("/proc/[0-9]*/status")) {
     const std::string status = read_text(path);
     if (!status.starts_with("Name:\tnpu-")) continue;
-    EXPECT_EQ(status.find("Uid:\t0\t"), std::string::npos) << status;
-    EXPECT_NE(status.find("CapPrm:\t0000000000000000"), std::string::npos) << status;
+    EXPECT_FALSE(status.contains("Uid:\t0\t")) << status;
+    EXPECT_TRUE(status.contains("CapPrm:\t0000000000000000")) << status;
     ++checked;
   }
   EXPECT_GE(checked, 2);

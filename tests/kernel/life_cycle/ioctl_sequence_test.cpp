@@ -210,8 +210,8 @@ TEST(RandomCalls, GiveOnlyKnownErrorsAndLeaveNothingBehind) {
   EXPECT_EQ(second.wait(), 0);
 
   const std::string state = read_text(debugfs_path("state"));
-  EXPECT_NE(state.find("programs: 0\nmemory: 0 "), std::string::npos) << state;
-  EXPECT_EQ(state.find("ring "), std::string::npos) << state;
+  EXPECT_TRUE(state.contains("programs: 0\nmemory: 0 ")) << state;
+  EXPECT_FALSE(state.contains("ring ")) << state;
   EXPECT_TRUE(Client().works());
 }
 

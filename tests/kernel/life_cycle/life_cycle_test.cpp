@@ -32,7 +32,7 @@ int create_queue_error(const Client& client) {
 }
 
 bool node_exists(int number) {
-  return access(fmt::format("/dev/accel/accel{}", number).c_str(), F_OK) == 0;
+  return access(formatted("/dev/accel/accel{}", number).c_str(), F_OK) == 0;
 }
 
 std::string real_path(const std::string& path) {
@@ -44,7 +44,7 @@ std::string real_path(const std::string& path) {
 class BusDevice {
  public:
   explicit BusDevice(int number)
-      : path_(real_path(fmt::format("/sys/class/accel/accel{}/device", number))),
+      : path_(real_path(formatted("/sys/class/accel/accel{}/device", number))),
         driver_(real_path(path_ + "/driver")) {}
 
   std::string name() const { return path_.substr(path_.rfind('/') + 1); }

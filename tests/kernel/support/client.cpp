@@ -166,7 +166,7 @@ void Queue::destroy() const {
 }
 
 Client::Client(int device_number) {
-  const std::string node = fmt::format("/dev/accel/accel{}", device_number);
+  const std::string node = formatted("/dev/accel/accel{}", device_number);
   file_ = UniqueFd(open(node.c_str(), O_RDWR | O_CLOEXEC));
   if (!file_) fail_errno("cannot open {}; these tests run under npu-vm", node);
 }

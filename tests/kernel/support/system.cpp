@@ -64,9 +64,9 @@ UniqueFd open_with_module(const std::string& path, const std::string& module) {
 
 std::string debugfs_path(const std::string& name, int device_number) {
   std::array<char, PATH_MAX> device;
-  const std::string link = fmt::format("/sys/class/accel/accel{}/device", device_number);
+  const std::string link = formatted("/sys/class/accel/accel{}/device", device_number);
   if (realpath(link.c_str(), device.data()) == nullptr) fail_errno("cannot follow {}", link);
-  return fmt::format("/sys/kernel/debug/accel/{}/{}", basename(device.data()), name);
+  return formatted("/sys/kernel/debug/accel/{}/{}", basename(device.data()), name);
 }
 
 void inject(const std::string& what, int device_number) {
@@ -79,7 +79,7 @@ Child::Child(const std::function<int()>& body) : id_(fork()) {
   try {
     _exit(body());
   } catch (const std::exception& error) {
-    fmt::print(stderr, "in a child process: {}\n", error.what());
+    print_to(stderr, "in a child process: {}\n", error.what());
     _exit(255);
   }
 }

@@ -64,7 +64,7 @@ def test_names_stay_text(npu, tmp_path):
     assert npu.json("info", model)["inputs"][0]["name"] == name
     for text in [npu("info", model).stdout, npu.error("run", model)]:
         assert "\x1b" not in text and "\u202e" not in text and "é" in text
-    assert 'label="a\\"\\\\N&amp;amp;\\\\x1b[2J' in npu("info", model, "--dot").stdout
+    assert 'label="a\\"\\\\N&amp;amp;\\\\u{1b}[2J' in npu("info", model, "--dot").stdout
 
 
 def test_a_compiled_model_gives_the_same_metadata_and_results(npu, tmp_path):

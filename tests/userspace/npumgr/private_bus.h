@@ -108,7 +108,7 @@ class PrivateBus : public testing::Test {
   }
   void start_bus(const std::string& settings = kOpenPolicy) {
     const std::string text =
-        fmt::format("<busconfig><listen>{}</listen>{}</busconfig>", address, settings);
+        formatted("<busconfig><listen>{}</listen>{}</busconfig>", address, settings);
     const std::string path = write_file("bus.xml", std::as_bytes(std::span(text)));
     bus.emplace(Words{"dbus-daemon", "--print-address", "--config-file=" + path});
     await([&] { return holds(bus->output(), "guid="); });

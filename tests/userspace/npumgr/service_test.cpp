@@ -66,7 +66,7 @@ class Service : public PrivateBus {
   }
   size_t service_resources() const {
     const auto count = [&](const char* name) {
-      return std::distance(fs::directory_iterator(fmt::format("/proc/{}/{}", service->id(), name)),
+      return std::distance(fs::directory_iterator(formatted("/proc/{}/{}", service->id(), name)),
                            {});
     };
     return count("fd") + count("task");
@@ -292,7 +292,7 @@ TEST_F(Service, GrantsHighPriorityOnlyToACallerThatHasIt) {
 
 TEST_F(Service, AnswersBusctl) {
   EXPECT_EQ(output_of(busctl_call({"ListDevices"})),
-            fmt::format("as 1 \"{}\"\n", std::getenv("NPU_DEVICE")));
+            formatted("as 1 \"{}\"\n", std::getenv("NPU_DEVICE")));
   EXPECT_TRUE(holds(output_of(busctl_call({"QueryDevice", "u", "0"})), "v a{sv} 8 \"name\" s"));
   const std::string xml = output_of({"busctl", "--address=" + address, "introspect",
                                      "--xml-interface", NPUMGR_BUS_NAME, NPUMGR_OBJECT});
@@ -305,7 +305,7 @@ TEST_F(PrivateBus, TheExampleStartsTheServiceByActivation) {
   const std::string_view installed = "@CMAKE_INSTALL_FULL_BINDIR@/npumgrd";
   entry.replace(entry.find(installed), installed.size(), NPUMGRD_PROGRAM);
   write_file(NPUMGR_BUS_NAME ".service", std::as_bytes(std::span(entry)));
-  start_bus(fmt::format("<type>session</type><servicedir>{}</servicedir>{}", folder, kOpenPolicy));
+  start_bus(formatted("<type>session</type><servicedir>{}</servicedir>{}", folder, kOpenPolicy));
   const std::string output =
       output_of({NPUMGR_EXAMPLE_PROGRAM, write_file("model.npu", three_output_file())});
   EXPECT_TRUE(holds(output, "input 0: image, int8 [1,4], 4 bytes\noutput 0: z_boxes"));

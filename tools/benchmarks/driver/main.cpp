@@ -120,11 +120,12 @@ void measure_small(const Device& device, const char* path) {
     pipelined[round] = jobs.pipelined_us(kSmallJobs);
   }
   const double bare = median(pings);
-  fmt::print("{}\n  doorbell to interrupt  {:10.1f} us\n", path, bare);
-  fmt::print("  one run                {:10.1f} us, {:.2f} round trips, {:.2f} system calls\n",
-             median(runs), median(runs) / bare, system_calls_per_run(jobs.first()));
-  fmt::print("  pipelined              {:10.1f} us, {:.2f} round trips\n", median(pipelined),
-             median(pipelined) / bare);
+  print_to(stdout, "{}\n  doorbell to interrupt  {:10.1f} us\n", path, bare);
+  print_to(stdout,
+           "  one run                {:10.1f} us, {:.2f} round trips, {:.2f} system calls\n",
+           median(runs), median(runs) / bare, system_calls_per_run(jobs.first()));
+  print_to(stdout, "  pipelined              {:10.1f} us, {:.2f} round trips\n", median(pipelined),
+           median(pipelined) / bare);
 }
 
 void measure_large(const Device& device, const char* path, double host_us) {
@@ -132,11 +133,11 @@ void measure_large(const Device& device, const char* path, double host_us) {
   const double driver_us = median_of(kRounds, [&] { return jobs.pipelined_us(kLargeJobs); });
   const Jobs own(Device::open("embedded"), path, 1);
   const double guest_us = median_of(3, [&] { return own.run_us(); });
-  fmt::print("{}\n  embedded on the host   {:10.1f} us\n", path, host_us);
-  fmt::print("  pipelined              {:10.1f} us, {:.1f}% of the host's rate\n", driver_us,
-             100 * host_us / driver_us);
-  fmt::print("  on the guest's own CPU {:10.1f} us, {:.1f} times as long\n", guest_us,
-             guest_us / driver_us);
+  print_to(stdout, "{}\n  embedded on the host   {:10.1f} us\n", path, host_us);
+  print_to(stdout, "  pipelined              {:10.1f} us, {:.1f}% of the host's rate\n", driver_us,
+           100 * host_us / driver_us);
+  print_to(stdout, "  on the guest's own CPU {:10.1f} us, {:.1f} times as long\n", guest_us,
+           guest_us / driver_us);
 }
 
 // A mean of as many runs as the pipelined rate is.
@@ -155,7 +156,7 @@ double embedded_us(const char* path) {
 int main(int count, char** arguments) {
   try {
     if (count == 2) {
-      fmt::print("{}\n", npu::embedded_us(arguments[1]));
+      npu::print_to(stdout, "{}\n", npu::embedded_us(arguments[1]));
     } else if (count == 4) {
       const npu::Device device = npu::Device::open();
       npu::measure_large(device, arguments[1], std::stod(arguments[2]));

@@ -43,7 +43,7 @@ size_t Attributes::choice(std::string_view name,
   const auto* found = std::find(choices.begin(), choices.end(), text);
   if (found != choices.end()) return found - choices.begin();
   std::string list;
-  for (const std::string_view each : choices) list += fmt::format("{}, ", each);
+  for (const std::string_view each : choices) list += formatted("{}, ", each);
   fail(Code::Unsupported, "'{}' must be one of {}but is '{}'", name, list, text);
 }
 

@@ -60,10 +60,10 @@ Bytes map_below(const std::string& folder, std::string_view location) {
             "the external data '{}' is not below the model's folder; copy it there",
             printable(location));
   };
-  require_below(!location.starts_with('/') && location.find('\0') == location.npos &&
-                fmt::format("/{}/", location).find("/../") == std::string::npos);
+  require_below(!location.starts_with('/') && !location.contains('\0') &&
+                !formatted("/{}/", location).contains("/../"));
   const std::string root = real_path(folder);
-  const std::string path = real_path(fmt::format("{}/{}", root, location));
+  const std::string path = real_path(formatted("{}/{}", root, location));
   require_below(root == "/" || path.starts_with(root + '/'));
 
   const UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));

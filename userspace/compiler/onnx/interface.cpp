@@ -15,12 +15,12 @@ namespace {
 std::string name_of(const Dimension& dimension, size_t input, size_t axis) {
   const std::string_view name = dimension.name;
   if (!name.empty() && name != "?" && name != "None") return std::string(name);
-  return axis == 0 ? "batch" : fmt::format("input{}_axis{}", input, axis);
+  return axis == 0 ? "batch" : formatted("input{}_axis{}", input, axis);
 }
 
 // The only axis of a waveform or a sentence is no batch, unless its name says so.
 bool is_batch(std::string_view name, size_t rank) {
-  return rank > 1 || name == "N" || name.find("atch") != name.npos;
+  return rank > 1 || name == "N" || name.contains("atch");
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ Interface::Interface(const ModelMessage& model, const CompileOptions& options)
             printable(name), value);
     if (names.contains(name)) continue;
     std::string known;
-    for (const std::string& each : names) known += fmt::format(" '{}'", printable(each));
+    for (const std::string& each : names) known += formatted(" '{}'", printable(each));
     fail(Code::InvalidArgument, "no input has a symbolic dimension '{}'; the model has{}",
          printable(name), known.empty() ? " none" : known);
   }
@@ -95,7 +95,7 @@ void Interface::require_fixed_inputs() const {
             "input '{}' has no shape; export the model with one", input_name);
     for (int axis = 0; axis < input.shape.rank(); ++axis) {
       if (input.shape[axis] >= 0) continue;
-      lines += fmt::format(
+      lines += formatted(
           "{0}axis {1} of input '{2}' is the symbolic dimension '{3}'; give it a value with the "
           "dimensions option (--dim {3}=VALUE)",
           lines.empty() ? "" : "\n", axis, input_name, printable(input.port.dimension_names[axis]));

@@ -119,7 +119,7 @@ struct Term {
   TensorId tensor;
   std::string letters;
 
-  bool has(char letter) const { return letters.find(letter) != std::string::npos; }
+  bool has(char letter) const { return letters.contains(letter); }
 };
 
 constexpr std::string_view kEllipsisDigits = "76543210";

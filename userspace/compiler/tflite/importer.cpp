@@ -62,8 +62,7 @@ Declared declare(const ModelFile& file, int32_t index, const SignatureEntries* s
   if (std::cmp_not_equal(pattern.size(), declared.shape.rank())) return declared;
   for (int axis = 0; axis < declared.shape.rank(); ++axis) {
     if (pattern[axis] != -1) continue;
-    const std::string name =
-        axis == 0 ? std::string(kBatch) : fmt::format("{}_axis{}", label, axis);
+    const std::string name = axis == 0 ? std::string(kBatch) : formatted("{}_axis{}", label, axis);
     if (axis == 0 && options.batch > 0) declared.shape[axis] = options.batch;
     if (options.dimensions.contains(name)) declared.shape[axis] = options.dimensions.at(name);
     declared.port.dimension_names.resize(pattern.size());
@@ -82,12 +81,12 @@ Interface read_interface(const ModelFile& file, const CompileOptions& options) {
   Interface interface;
   for (size_t i = 0; i < inputs.size(); ++i) {
     interface.inputs.push_back(declare(file, inputs[i], signature ? signature->inputs() : nullptr,
-                                       fmt::format("input{}", i), options));
+                                       formatted("input{}", i), options));
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     interface.outputs.push_back(declare(file, outputs[i],
                                         signature ? signature->outputs() : nullptr,
-                                        fmt::format("output{}", i), options));
+                                        formatted("output{}", i), options));
   }
   return interface;
 }

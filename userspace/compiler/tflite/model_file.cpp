@@ -151,7 +151,7 @@ std::string ModelFile::operator_name(const schema::Operator& source) const {
     return std::string(text_of(name).substr(0, kLongestName));
   }
   const std::string name = schema::EnumNameBuiltin(builtin(source));
-  return name.empty() ? fmt::format("operator {}", static_cast<int>(builtin(source))) : name;
+  return name.empty() ? formatted("operator {}", static_cast<int>(builtin(source))) : name;
 }
 
 Shape ModelFile::shape(int32_t index) const {

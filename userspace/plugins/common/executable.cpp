@@ -6,8 +6,6 @@
 #include <chrono>
 #include <utility>
 
-#include <fmt/ranges.h>
-
 #include "base/error.h"
 #include "base/text.h"
 

@@ -82,7 +82,7 @@ class Planner {
     std::string lines;
     for (int node = 0; node < count_; ++node) {
       if (on_device_[node]) continue;
-      lines += fmt::format(
+      lines += formatted(
           "\n  node {} {}", graph_.nodes[node].number,
           is_refused(node) ? refusals_[node] : describe(node, "the framework needs its constant"));
     }
@@ -94,7 +94,7 @@ class Planner {
   void refuse(int node, std::string_view reason) { refusals_[node] = describe(node, reason); }
   std::string describe(int node, std::string_view reason) const {
     const SourceGraph::Node& source = graph_.nodes[node];
-    return printable(fmt::format("'{}' ({}): {}", source.name, source.type, reason));
+    return printable(formatted("'{}' ({}): {}", source.name, source.type, reason));
   }
 
   // A program has fixed shapes, so one whose inputs' shapes follow the data would be compiled anew
@@ -284,9 +284,9 @@ Placement place(const std::shared_ptr<const SourceGraph>& graph,
   const size_t placed = planner.chosen().size();
   const npu_device_info& device = target->device.info();
   placement.complete = placed == graph->nodes.size();
-  placement.report = fmt::format("npu: {} of {} nodes run on {} ({}), in {} partition{}{}", placed,
-                                 graph->nodes.size(), device.name, device.isa, programs,
-                                 programs == 1 ? "" : "s", planner.reasons());
+  placement.report = formatted("npu: {} of {} nodes run on {} ({}), in {} partition{}{}", placed,
+                               graph->nodes.size(), device.name, device.isa, programs,
+                               programs == 1 ? "" : "s", planner.reasons());
   return placement;
 }
 

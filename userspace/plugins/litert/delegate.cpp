@@ -132,7 +132,7 @@ class Delegate : public TfLiteDelegate {
     Placement placement =
         place(graph, target_, [&](const Indices& chosen) { return graph->group(chosen); });
     if (log_ == "all" || (log_ == "fallbacks" && !placement.complete)) {
-      fmt::print(stderr, "{}\n", placement.report);
+      print_to(stderr, "{}\n", placement.report);
     }
 
     Indices numbers;

@@ -223,7 +223,7 @@ void Subgraph::add_node(int number) {
   Node& added = nodes.emplace_back();
   added.number = number;
   added.type = code == CUSTOM ? text_of(registration->custom_name) : EnumNameBuiltin(code);
-  if (added.type.empty()) added.type = fmt::format("operator {}", registration->builtin_code);
+  if (added.type.empty()) added.type = formatted("operator {}", registration->builtin_code);
   added.inputs = present(node->inputs);
   added.outputs = present(node->outputs);
   if (!added.outputs.empty()) added.name = text_of(context_.tensors[added.outputs[0]].name);
@@ -244,8 +244,8 @@ std::string Subgraph::obstacle_of(const Operator& source) const {
     for (const int index : present(tensors)) {
       const TfLiteTensor& tensor = context_.tensors[index];
       if (type_of(tensor)) continue;
-      return fmt::format("the type of '{}' (TfLiteType {}) is not supported", text_of(tensor.name),
-                         static_cast<int>(tensor.type));
+      return formatted("the type of '{}' (TfLiteType {}) is not supported", text_of(tensor.name),
+                       static_cast<int>(tensor.type));
     }
   }
   return "";

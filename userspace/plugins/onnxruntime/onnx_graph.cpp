@@ -165,7 +165,7 @@ int OnnxGraph::add_value(Ort::ConstValueInfo source) {
   try {
     describe(source, values.emplace_back(), details);
   } catch (const std::exception& error) {
-    details.obstacle = fmt::format("'{}' cannot go to the device: {}", details.name, error.what());
+    details.obstacle = formatted("'{}' cannot go to the device: {}", details.name, error.what());
   }
   return entry->second;
 }

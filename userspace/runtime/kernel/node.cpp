@@ -100,8 +100,8 @@ void Node::check_driver() {
   const std::string_view name(version->name, version->name_len);
   require(name == DRM_NPU_DRIVER_NAME, Code::InvalidArgument, "{} is driven by {}, not by npu.ko",
           path_, name);
-  driver_version_ = fmt::format("{}.{}.{}", version->version_major, version->version_minor,
-                                version->version_patchlevel);
+  driver_version_ = formatted("{}.{}.{}", version->version_major, version->version_minor,
+                              version->version_patchlevel);
   require(version->version_major == kDriverMajorVersion, Code::Version,
           "npu.ko has interface {}, and libnpu " NPU_LIBRARY_VERSION
           " needs {}.x; update the older one",

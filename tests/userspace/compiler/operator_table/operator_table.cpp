@@ -55,7 +55,7 @@ std::string paragraph(const std::vector<std::string_view>& names) {
   std::string text;
   size_t line_start = 0;
   for (const std::string_view name : names) {
-    const std::string item = fmt::format("`{}`{}", name, name == names.back() ? "" : ",");
+    const std::string item = npu::formatted("`{}`{}", name, name == names.back() ? "" : ",");
     const bool fits = text.size() - line_start + 1 + item.size() <= kColumns;
     if (!text.empty()) text += fits ? ' ' : '\n';
     if (!fits) line_start = text.size();
@@ -68,6 +68,7 @@ std::string paragraph(const std::vector<std::string_view>& names) {
 
 int main() {
   const char* const* names = npu::format::EnumNamesOperator();
-  fmt::print(kPage, paragraph(npu::tflite_operator_names()), paragraph(npu::onnx_operator_names()),
-             paragraph({names + 1, names + 1 + static_cast<int>(npu::format::Operator::MAX)}));
+  npu::print_to(stdout, kPage, paragraph(npu::tflite_operator_names()),
+                paragraph(npu::onnx_operator_names()),
+                paragraph({names + 1, names + 1 + static_cast<int>(npu::format::Operator::MAX)}));
 }

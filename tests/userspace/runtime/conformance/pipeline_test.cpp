@@ -84,7 +84,7 @@ TEST_F(Pipelines, SayWhichTaskFailed) {
   const FinishedTask failed = pipeline.take().value();
   EXPECT_EQ(failed.id, 2);
   EXPECT_EQ(failed.status, NPU_INVALID_ARGUMENT);
-  EXPECT_NE(failed.message.find("44"), std::string::npos);
+  EXPECT_TRUE(failed.message.contains("44"));
   EXPECT_EQ(pipeline.take().value().status, NPU_OK);
   EXPECT_EQ(elements[2], 4);
 }

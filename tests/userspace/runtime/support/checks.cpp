@@ -11,7 +11,7 @@ testing::AssertionResult gives(const std::function<void()>& action, npu_status s
     const std::string_view message = error.what();
     bool expected = error.status() == status;
     for (const std::string_view fragment : fragments) {
-      expected = expected && message.find(fragment) != std::string_view::npos;
+      expected = expected && message.contains(fragment);
     }
     return testing::AssertionResult(expected)
            << "it gave " << npu_status_name(error.status()) << ": " << message;

@@ -38,7 +38,7 @@ ModelFile three_output_file() {
   std::vector<TensorId> steps{
       builder.add_input({.name = "image", .dimension_names = {"N", ""}}, {1, 4}, bytes())};
   for (int step = 1; step <= 4; ++step) {
-    builder.set_source(fmt::format("step {}", step), "SCRAMBLE");
+    builder.set_source(formatted("step {}", step), "SCRAMBLE");
     steps.push_back(add_scramble(builder, steps.back()));
   }
   builder.set_name(steps[3], "hidden");
