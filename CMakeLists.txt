@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 cmake_minimum_required(VERSION 4.4)
-project(npu VERSION 0.1.0 LANGUAGES C CXX)
+project(npu VERSION 0.2.0 LANGUAGES C CXX)
 
 option(NPU_TESTS "Build the tests and benchmarks" OFF)
 option(NPU_WERROR "Treat warnings as errors" OFF)
@@ -8,12 +8,14 @@ set(NPU_SANITIZE "" CACHE STRING "Sanitizers to build with, as -fsanitize takes 
 
 include(cmake/compiler.cmake)
 include(cmake/vector.cmake)
+include(cmake/precompiled.cmake)
 include(cmake/targets.cmake)
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(uapi)
+npu_precompile(npu_precompiled)
 add_subdirectory(base)
 add_subdirectory(tensor)
 add_subdirectory(firmware)

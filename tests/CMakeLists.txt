@@ -4,4 +4,6 @@ include(${PROJECT_SOURCE_DIR}/cmake/guest.cmake)
 
 # Tests take longer to optimise than to run.
 set(CMAKE_CXX_FLAGS_RELEASE "-O0")
+npu_precompile(npu_precompiled_tests <gmock/gmock.h>)
+target_link_libraries(npu_precompiled_tests PRIVATE GTest::gmock)
 npu_add_subdirectories()

@@ -4,6 +4,7 @@ add_library(npu_shared SHARED ${sources})
 add_library(npu::npu ALIAS npu_shared)
 
 npu_expose_folder(npu_shared)
+npu_use_precompiled(npu_shared)
 # Users see only the public headers.
 set_property(TARGET npu_shared PROPERTY INTERFACE_INCLUDE_DIRECTORIES "")
 target_link_libraries(npu_shared

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-npu_library(npu_firmware_test_support npu_compiler)
+npu_library(npu_firmware_test_support npu_compiler GTest::gmock)

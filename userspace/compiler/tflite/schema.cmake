@@ -10,4 +10,4 @@ target_sources(npu_compiler PRIVATE ${tflite_schema})
 
 # FlexBuffers needs a compiled library only to read numbers from strings, which we never ask of it.
 set_source_files_properties(${CMAKE_CURRENT_LIST_DIR}/layers.cpp PROPERTIES
-  COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0)
+  COMPILE_DEFINITIONS FLATBUFFERS_LOCALE_INDEPENDENT=0 SKIP_PRECOMPILE_HEADERS ON)

@@ -2,4 +2,5 @@
 find_package(CLI11 REQUIRED)
 npu_program(npumgrd npu::npu npu_base npumgr_headers CLI11::CLI11 PkgConfig::libsystemd)
 # Optimising CLI11 takes far longer than it ever runs.
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp PROPERTIES
+  COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
