@@ -39,3 +39,12 @@ if(NPU_SANITIZE)
   add_compile_options(-fsanitize=${NPU_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${NPU_SANITIZE})
 endif()
+
+# Lets `target` run where libstdc++ is older than the compiler's. The sanitizers' own libraries
+# need the shared one.
+function(npu_link_runtime_statically target)
+  if(NOT NPU_SANITIZE)
+    target_link_options(${target} PRIVATE
+      -static-libstdc++ -static-libgcc LINKER:--exclude-libs,libstdc++.a:libgcc.a:libgcc_eh.a)
+  endif()
+endfunction()

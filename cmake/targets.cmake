@@ -33,6 +33,7 @@ function(npu_program name)
   npu_expose_folder(${name})
   npu_use_precompiled(${name})
   target_link_libraries(${name} PRIVATE ${ARGN})
+  npu_link_runtime_statically(${name})
 endfunction()
 
 # npu_test_program(name [dependency...]): build/tests/bin/name from this folder's .cpp files.

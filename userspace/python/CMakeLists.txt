@@ -26,6 +26,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_native PRIVATE npu::npu Python::NumPy)
+npu_link_runtime_statically(_native)
 set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN)
 
 if(SKBUILD)

@@ -12,6 +12,8 @@ target_link_libraries(npu_shared
   PRIVATE npu_compiler npu_control npu_firmware npu_uapi PkgConfig::libdrm Threads::Threads)
 target_compile_definitions(npu_shared PRIVATE NPU_LIBRARY_VERSION="${PROJECT_VERSION}")
 
+npu_link_runtime_statically(npu_shared)
+
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(npu_shared PRIVATE LINKER:--version-script=${exports})
 set_target_properties(npu_shared PROPERTIES
