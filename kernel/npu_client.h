@@ -12,6 +12,10 @@ struct npu_client {
 	struct npu_device *npu;
 	/** @id: The DRM client id, as in fdinfo. */
 	u64 id;
+	/** @user: The account of whoever opened it. */
+	struct npu_user *user;
+	/** @exempt: It was opened with CAP_SYS_RESOURCE, and may pass its user's share. */
+	bool exempt;
 	/** @vm: Its address space. */
 	struct npu_vm *vm;
 	/** @queues: Its &struct npu_queue by id. */

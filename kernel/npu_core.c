@@ -235,6 +235,7 @@ struct npu_device *npu_device_create(struct device *dev, struct npu_transport *t
 	mutex_init(&npu->reset_lock);
 	mutex_init(&npu->dma_lock);
 	INIT_LIST_HEAD(&npu->dma_list);
+	INIT_LIST_HEAD(&npu->users);
 	npu_recovery_init(npu);
 
 	err = npu_debug_init(npu);

@@ -98,6 +98,8 @@ struct npu_device {
 	u32 unloads;
 	/** @memory_used: Device memory charged to all clients. */
 	u64 memory_used;
+	/** @users: A &struct npu_user for each user who has the device open. */
+	struct list_head users;
 	/** @ping: The last ping sent. */
 	u32 ping;
 	/** @pong: The last answer seen. */

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The module, the DRM driver, and the life of an open file. */
 
+#include <linux/capability.h>
 #include <linux/module.h>
 #include <linux/uaccess.h>
+#include <linux/user_namespace.h>
 
 #include <drm/drm_accel.h>
 #include <drm/drm_drv.h>
@@ -14,6 +16,7 @@
 #include "npu_program.h"
 #include "npu_queue.h"
 #include "npu_submit.h"
+#include "npu_user.h"
 #include "npu_vm.h"
 
 #define CREATE_TRACE_POINTS
@@ -21,25 +24,29 @@
 
 struct npu_client *npu_client_create(struct npu_device *npu, u64 id)
 {
-	struct npu_client *client;
+	struct npu_client *client __free(kfree) = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
 	struct npu_vm *vm;
 
-	client = kzalloc(sizeof(*client), GFP_KERNEL_ACCOUNT);
 	if (!client)
+		return ERR_PTR(-ENOMEM);
+
+	client->user = npu_user_get_current(npu);
+	if (!client->user)
 		return ERR_PTR(-ENOMEM);
 
 	vm = npu_vm_create(npu);
 	if (IS_ERR(vm)) {
-		kfree(client);
+		npu_user_put(npu, client->user);
 		return ERR_CAST(vm);
 	}
 
 	client->npu = npu;
 	client->id = id;
+	client->exempt = ns_capable_noaudit(&init_user_ns, CAP_SYS_RESOURCE);
 	client->vm = vm;
 	xa_init_flags(&client->queues, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	xa_init_flags(&client->programs, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
-	return client;
+	return_ptr(client);
 }
 
 void npu_client_destroy(struct npu_client *client)
@@ -58,6 +65,7 @@ void npu_client_destroy(struct npu_client *client)
 
 	xa_destroy(&client->queues);
 	xa_destroy(&client->programs);
+	npu_user_put(client->npu, client->user);
 	npu_vm_put(client->vm);
 	kfree(client);
 }

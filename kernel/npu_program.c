@@ -11,25 +11,32 @@
 #include "npu_gem.h"
 #include "npu_program.h"
 #include "npu_submit.h"
+#include "npu_user.h"
 #include "npu_vm.h"
 
 /* Takes a slot and the device memory, before any work is spent on the image. */
 static int npu_program_charge(struct npu_program *program)
 {
-	struct drm_npu_usage *usage = &program->client->usage;
-	struct npu_device *npu = program->client->npu;
+	struct npu_client *client = program->client;
+	struct drm_npu_usage *usage = &client->usage;
+	struct npu_user *user = client->user;
+	struct npu_device *npu = client->npu;
 
 	guard(spinlock_irqsave)(&npu->lock);
 
 	program->slot = find_first_zero_bit(npu->program_slots, NPU_PROGRAM_SLOTS);
-	if (usage->programs == NPU_MAX_PROGRAMS || program->slot == NPU_PROGRAM_SLOTS)
+	if (usage->programs == NPU_MAX_PROGRAMS || program->slot == NPU_PROGRAM_SLOTS ||
+	    !npu_user_may_hold(client, user->programs + 1, NPU_PROGRAM_SLOTS))
 		return -ENOSPC;
 	if (program->charge > npu_client_memory_quota(npu) - usage->device_memory ||
-	    program->charge > npu->info.memory_size - npu->memory_used)
+	    program->charge > npu->info.memory_size - npu->memory_used ||
+	    !npu_user_may_hold(client, user->memory + program->charge, npu->info.memory_size))
 		return -ENOMEM;
 
 	__set_bit(program->slot, npu->program_slots);
 	npu->memory_used += program->charge;
+	user->memory += program->charge;
+	user->programs++;
 	usage->device_memory += program->charge;
 	usage->programs++;
 	return 0;
@@ -38,6 +45,7 @@ static int npu_program_charge(struct npu_program *program)
 void npu_program_put_locked(struct npu_program *program)
 {
 	struct drm_npu_usage *usage = &program->client->usage;
+	struct npu_user *user = program->client->user;
 	struct npu_device *npu = program->client->npu;
 
 	lockdep_assert_held(&npu->lock);
@@ -53,6 +61,8 @@ void npu_program_put_locked(struct npu_program *program)
 
 	__clear_bit(program->slot, npu->program_slots);
 	npu->memory_used -= program->charge;
+	user->memory -= program->charge;
+	user->programs--;
 	usage->device_memory -= program->charge;
 	usage->programs--;
 

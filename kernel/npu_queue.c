@@ -12,6 +12,7 @@
 #include "npu_job.h"
 #include "npu_queue.h"
 #include "npu_ring.h"
+#include "npu_user.h"
 #include "npu_vm.h"
 
 static_assert(NPU_PRIORITY_LOW == DRM_NPU_PRIORITY_LOW);
@@ -19,6 +20,7 @@ static_assert(NPU_PRIORITY_HIGH == DRM_NPU_PRIORITY_HIGH);
 
 static int npu_queue_take_ring(struct npu_queue *queue)
 {
+	struct npu_user *user = queue->client->user;
 	struct npu_device *npu = queue->npu;
 
 	guard(spinlock_irqsave)(&npu->lock);
@@ -28,11 +30,13 @@ static int npu_queue_take_ring(struct npu_queue *queue)
 
 	while (queue->ring < NPU_RING_COUNT && npu->queues[queue->ring])
 		queue->ring++;
-	if (queue->ring == NPU_RING_COUNT || queue->client->usage.queues == NPU_MAX_QUEUES)
+	if (queue->ring == NPU_RING_COUNT || queue->client->usage.queues == NPU_MAX_QUEUES ||
+	    !npu_user_may_hold(queue->client, user->queues + 1, NPU_RING_COUNT))
 		return -ENOSPC;
 
 	npu->queues[queue->ring] = queue;
 	queue->client->usage.queues++;
+	user->queues++;
 	npu->rings_in_use = max(npu->rings_in_use, queue->ring + 1);
 	npu_publish(&npu->work->rings_in_use, npu->rings_in_use);
 	return 0;
@@ -44,6 +48,7 @@ static void npu_queue_return_ring(struct npu_queue *queue)
 
 	queue->npu->queues[queue->ring] = NULL;
 	queue->client->usage.queues--;
+	queue->client->user->queues--;
 }
 
 struct npu_queue *npu_queue_create(struct npu_client *client, u32 priority)
