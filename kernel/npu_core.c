@@ -73,8 +73,7 @@ void npu_device_interrupt(struct npu_device *npu)
 		wake_up_all(&npu->event);
 	}
 
-	if (npu_observe(&npu->control->crashed) == npu->generation)
-		npu_recovery_request(npu, NPU_RESET_CRASHED);
+	npu_recovery_check_crash(npu);
 }
 
 static bool npu_ping_ended(struct npu_device *npu, u32 generation)

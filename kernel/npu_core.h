@@ -106,6 +106,8 @@ struct npu_device {
 	u32 pong;
 	/** @heartbeat: The heartbeat at the last watchdog tick. */
 	u32 heartbeat;
+	/** @armed_at: When the watchdog began to wait for its next tick. */
+	ktime_t armed_at;
 	/** @stalled_ms: How long the device has shown no progress. */
 	u32 stalled_ms;
 	/** @reset_reason: Why @reset_work is due. */

@@ -244,6 +244,8 @@ static void __exit npu_exit(void)
 	npu_pci_unregister();
 	npu_local_unregister();
 	npu_vm_module_exit();
+	/* See npu_fence_release(). */
+	rcu_barrier();
 }
 module_exit(npu_exit);
 

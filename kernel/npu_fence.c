@@ -14,7 +14,7 @@
 
 /** struct npu_fence - A fence that stands alone. */
 struct npu_fence {
-	/** @base: First, because dma_fence_free() frees it. */
+	/** @base: The fence. */
 	struct dma_fence base;
 	/** @lock: The lock of @base. */
 	spinlock_t lock;
@@ -30,10 +30,16 @@ static const char *npu_fence_timeline_name(struct dma_fence *fence)
 	return "queue";
 }
 
+static void npu_fence_free(struct rcu_head *head)
+{
+	kfree(container_of(head, struct npu_fence, base.rcu));
+	module_put(THIS_MODULE);
+}
+
+/* The module's exit can wait for an RCU callback to return, but not for this function. */
 static void npu_fence_release(struct dma_fence *fence)
 {
-	dma_fence_free(fence);
-	module_put(THIS_MODULE);
+	call_rcu_hurry(&fence->rcu, npu_fence_free);
 }
 
 static const struct dma_fence_ops npu_fence_ops = {

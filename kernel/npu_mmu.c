@@ -105,6 +105,10 @@ int npu_mmu_map(struct npu_mmu *mmu, u64 address, const struct npu_dma *dma)
 	u64 flags = NPU_PTE_VALID | (dma->writable ? NPU_PTE_WRITABLE : 0);
 	int err, cookie;
 
+	/* A job that has failed may yet write to the address, which was its buffer's. */
+	if (READ_ONCE(mmu->abandoned))
+		return -ENODEV;
+
 	for (u64 span = round_down(address, NPU_LAST_TABLE_SPAN); span < address + dma->size;
 	     span += NPU_LAST_TABLE_SPAN) {
 		err = npu_mmu_reserve(mmu, span);
@@ -144,6 +148,17 @@ int npu_mmu_init(struct npu_mmu *mmu, struct npu_device *npu)
 
 	mmu->root = root->address;
 	return 0;
+}
+
+/* For a device that cannot be stopped: each walk that it begins from now on faults. */
+void npu_mmu_abandon(struct npu_mmu *mmu)
+{
+	if (mmu->abandoned)
+		return;
+
+	WRITE_ONCE(mmu->abandoned, true);
+	for (u64 index = 0; index < NPU_TABLE_ENTRIES; index++)
+		npu_mmu_set(mmu, 0, index << npu_entry_shift(0), 0);
 }
 
 void npu_mmu_fini(struct npu_mmu *mmu)

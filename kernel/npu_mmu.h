@@ -20,6 +20,7 @@ struct npu_mmu {
 };
 
 int npu_mmu_init(struct npu_mmu *mmu, struct npu_device *npu);
+void npu_mmu_abandon(struct npu_mmu *mmu);
 void npu_mmu_fini(struct npu_mmu *mmu);
 int npu_mmu_map(struct npu_mmu *mmu, u64 address, const struct npu_dma *dma);
 void npu_mmu_unmap(struct npu_mmu *mmu, u64 address, u64 size);

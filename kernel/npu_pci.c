@@ -62,7 +62,8 @@ static int npu_pci_probe(struct pci_dev *pdev, const struct pci_device_id *id)
 	struct npu_pci *pci;
 	int err;
 
-	if (pci_resource_len(pdev, NPU_PCI_SHARED_BAR) < NPU_SHARED_SIZE)
+	/* On revision 0 the shared memory may not be there yet, so even reading it is unsafe. */
+	if (!pdev->revision || pci_resource_len(pdev, NPU_PCI_SHARED_BAR) < NPU_SHARED_SIZE)
 		return -ENODEV;
 
 	pci = devm_kzalloc(dev, sizeof(*pci), GFP_KERNEL);

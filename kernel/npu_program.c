@@ -114,25 +114,20 @@ static int npu_program_copy_image(struct npu_program *program, const char __user
 	return 0;
 }
 
-/* The command that first names the slot publishes it. */
-static int npu_program_fill_slot(struct npu_program *program,
+static void npu_program_describe(struct npu_program *program,
 				 const struct drm_npu_program_load *args)
 {
 	struct npu_device *npu = program->client->npu;
 
 	guard(spinlock_irqsave)(&npu->lock);
 
-	if (npu->state == NPU_DEAD)
-		return -ENODEV;
-
-	npu->work->programs[program->slot] = (struct npu_program_slot){
+	program->description = (struct npu_program_slot){
 		.id = cpu_to_le64(++npu->loads),
 		.image = cpu_to_le64(program->image->node.start),
 		.image_size = cpu_to_le64(args->image_size),
 		.memory_size = cpu_to_le64(args->memory_size),
 		.threads = cpu_to_le32(args->threads),
 	};
-	return 0;
 }
 
 static struct npu_program *npu_program_create(struct npu_client *client,
@@ -159,12 +154,12 @@ static struct npu_program *npu_program_create(struct npu_client *client,
 	}
 
 	err = npu_program_copy_image(program, u64_to_user_ptr(args->image), args->image_size);
-	if (!err)
-		err = npu_program_fill_slot(program, args);
 	if (err) {
 		npu_program_put(program);
 		return ERR_PTR(err);
 	}
+
+	npu_program_describe(program, args);
 	return program;
 }
 

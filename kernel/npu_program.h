@@ -4,6 +4,8 @@
 
 #include <linux/refcount.h>
 
+#include <npu_device.h>
+
 struct drm_device;
 struct drm_file;
 struct npu_client;
@@ -20,6 +22,8 @@ struct npu_program {
 	u64 charge;
 	/** @slot: Its index in &npu_work.programs. */
 	u32 slot;
+	/** @description: What the slot is to hold, whatever a faulty device did to it. */
+	struct npu_program_slot description;
 	/** @prepared_in: The generation known to hold it. Guarded by &npu_device.lock. */
 	u32 prepared_in;
 	/** @resets_caused: Guarded by &npu_device.lock. */

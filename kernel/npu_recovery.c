@@ -20,10 +20,10 @@
 #include "npu_trace.h"
 
 /* A stall counts once the running job's timeout has passed by this much... */
-#define NPU_STALL_GRACE_MS	100
+#define NPU_STALL_GRACE_MS	50
 /* ...but never sooner than this, for the host may just be busy. */
 #define NPU_STALL_MINIMUM_MS	250
-/* A new worker may take this many watchdog periods to start. */
+/* A worker gets one watchdog period to start, and each replacement twice as many, up to this. */
 #define NPU_START_PERIODS	4
 #define NPU_SUSPEND_DRAIN_MS	500
 
@@ -38,12 +38,16 @@ unsigned int npu_watchdog_ms(void)
 
 void npu_watchdog_arm(struct npu_device *npu)
 {
-	queue_delayed_work(npu->recovery_wq, &npu->watchdog_work,
-			   msecs_to_jiffies(NPU_WATCHDOG_TICK_MS));
+	lockdep_assert_held(&npu->lock);
+
+	if (queue_delayed_work(npu->recovery_wq, &npu->watchdog_work,
+			       msecs_to_jiffies(NPU_WATCHDOG_TICK_MS)))
+		npu->armed_at = ktime_get();
 }
 
 /* Holds a device that looks alive to the timeout, given the share that it promises. */
-static void npu_watchdog_check_job(struct npu_job *job, unsigned int busy_rings)
+static void npu_watchdog_check_job(struct npu_job *job, unsigned int busy_rings,
+				   unsigned int elapsed_ms)
 {
 	struct npu_device *npu = job->queue->npu;
 	u64 allowed_us = job->timeout_us + npu_watchdog_ms() * USEC_PER_MSEC;
@@ -52,7 +56,7 @@ static void npu_watchdog_check_job(struct npu_job *job, unsigned int busy_rings)
 	u32 divisor = busy_rings == 1 ? 1 : NPU_SHARE_DIVISOR * rivals;
 
 	if (job->abort) {
-		job->aborting_ms += NPU_WATCHDOG_TICK_MS;
+		job->aborting_ms += elapsed_ms;
 		if (job->aborting_ms >= npu_watchdog_ms())
 			npu_recovery_request(npu, NPU_RESET_IGNORED_ABORT);
 		return;
@@ -61,7 +65,7 @@ static void npu_watchdog_check_job(struct npu_job *job, unsigned int busy_rings)
 	if (job->opcode == NPU_OPCODE_RUN && job->program->prepared_in != npu->generation)
 		allowed_us += NPU_MAX_TIMEOUT_US;
 
-	job->served_ns += NPU_WATCHDOG_TICK_MS * NSEC_PER_MSEC / divisor;
+	job->served_ns += elapsed_ms * NSEC_PER_MSEC / divisor;
 	if (job->served_ns > allowed_us * NSEC_PER_USEC)
 		npu_job_abort(job, NPU_STATUS_TIMEOUT);
 }
@@ -75,8 +79,7 @@ static u32 npu_watchdog_stall_limit(const struct npu_queue *queue)
 		     NPU_STALL_MINIMUM_MS);
 }
 
-/* Time is counted in ticks, so that a paused machine does not look like a stalled device. */
-void npu_watchdog_tick(struct npu_device *npu)
+void npu_watchdog_tick(struct npu_device *npu, unsigned int elapsed_ms)
 {
 	u32 heartbeat = npu_observe(&npu->work->worker.heartbeat);
 	u32 limit_ms = npu_watchdog_ms();
@@ -86,19 +89,22 @@ void npu_watchdog_tick(struct npu_device *npu)
 
 	/* An interrupt may have been lost. */
 	npu_rings_collect(npu);
+	npu_recovery_check_crash(npu);
 
 	busy_rings = bitmap_weight(npu->busy_rings, NPU_RING_COUNT);
 	if (!busy_rings || heartbeat != npu->heartbeat)
 		npu->stalled_ms = 0;
 	else
-		npu->stalled_ms += NPU_WATCHDOG_TICK_MS;
+		npu->stalled_ms += elapsed_ms;
 	npu->heartbeat = heartbeat;
 
 	/* While the worker stands still, jobs that wait behind it are not at fault. */
 	for_each_set_bit(ring, npu->busy_rings, NPU_RING_COUNT) {
-		limit_ms = min(limit_ms, npu_watchdog_stall_limit(npu->queues[ring]));
+		struct npu_queue *queue = npu->queues[ring];
+
+		limit_ms = min(limit_ms, npu_watchdog_stall_limit(queue));
 		if (!npu->stalled_ms)
-			npu_watchdog_check_job(npu_queue_oldest(npu->queues[ring]), busy_rings);
+			npu_watchdog_check_job(npu_queue_oldest(queue), busy_rings, elapsed_ms);
 	}
 
 	if (npu->stalled_ms >= limit_ms)
@@ -114,7 +120,9 @@ static void npu_watchdog_work(struct work_struct *work)
 	if (npu->state != NPU_RUNNING)
 		return;
 
-	npu_watchdog_tick(npu);
+	/* Timers run late. With the cap, a paused machine does not look like a stalled device. */
+	npu_watchdog_tick(npu, min_t(s64, ktime_ms_delta(ktime_get(), npu->armed_at),
+				     2 * NPU_WATCHDOG_TICK_MS));
 	if (!bitmap_empty(npu->busy_rings, NPU_RING_COUNT))
 		npu_watchdog_arm(npu);
 }
@@ -148,20 +156,34 @@ static void npu_supervisor_request(struct npu_device *npu, u32 generation)
 	npu->transport->ops->ring(npu->transport, NPU_DOORBELL_SUPERVISOR);
 }
 
-static bool npu_device_answered(struct npu_device *npu, const __le32 *answer)
+static bool npu_supervisor_answered(struct npu_device *npu)
 {
-	return npu_observe(answer) == npu->generation;
+	return npu_observe(&npu->control->acknowledged) == npu->generation;
 }
 
-/* Waits for the current generation to appear in a field, with or without an interrupt. */
-static bool npu_recovery_await(struct npu_device *npu, const __le32 *answer, unsigned int limit_ms)
+static bool npu_worker_crashed(struct npu_device *npu)
+{
+	return npu_observe(&npu->control->crashed) == npu->generation;
+}
+
+static bool npu_worker_answered(struct npu_device *npu)
+{
+	return npu_observe(&npu->work->worker.ready) == npu->generation || npu_worker_crashed(npu);
+}
+
+/* Waits for the answer to the current request, with or without an interrupt. */
+static bool npu_recovery_await(struct npu_device *npu, bool (*answered)(struct npu_device *npu),
+			       unsigned int limit_ms)
 {
 	for (unsigned int waited_ms = 0; waited_ms < limit_ms; waited_ms += NPU_WATCHDOG_TICK_MS) {
-		if (wait_event_timeout(npu->event, npu_device_answered(npu, answer),
+		if (wait_event_timeout(npu->event, answered(npu),
 				       msecs_to_jiffies(NPU_WATCHDOG_TICK_MS)))
 			return true;
 		if (READ_ONCE(npu->transport->gone))
 			break;
+
+		/* ivshmem ignores a doorbell until it has connected to the peer. */
+		npu->transport->ops->ring(npu->transport, NPU_DOORBELL_SUPERVISOR);
 	}
 	return false;
 }
@@ -187,7 +209,7 @@ static int npu_recovery_stop(struct npu_device *npu, enum npu_reset_reason reaso
 	}
 
 	stopped = (final && transport->ops->revoke) ||
-		  npu_recovery_await(npu, &npu->control->acknowledged, npu_watchdog_ms());
+		  npu_recovery_await(npu, npu_supervisor_answered, npu_watchdog_ms());
 	if (transport->ops->revoke)
 		transport->ops->revoke(transport);
 	if (!stopped)
@@ -209,27 +231,45 @@ static int npu_recovery_stop(struct npu_device *npu, enum npu_reset_reason reaso
 	return stopped ? 0 : -ETIMEDOUT;
 }
 
-/* Ends in NPU_RUNNING, or in NPU_DEAD. */
-static int npu_recovery_start(struct npu_device *npu)
+/* Asks a stopped device for a worker, and ends in NPU_RUNNING if one comes in time. */
+static bool npu_recovery_launch(struct npu_device *npu, unsigned int limit_ms)
 {
 	scoped_guard(spinlock_irqsave, &npu->lock) {
-		if (npu->state != NPU_STOPPED)
-			return npu->state == NPU_RUNNING ? 0 : -ENODEV;
 		npu_rings_clear(npu);
 		npu_supervisor_request(npu, npu->generation | NPU_GENERATION_RUN);
 	}
 
-	if (!npu_recovery_await(npu, &npu->work->worker.ready,
-				NPU_START_PERIODS * npu_watchdog_ms())) {
-		npu_recovery_give_up(npu, "its firmware does not start");
-		npu_recovery_stop(npu, NPU_RESET_NONE, true);
-		return -ETIMEDOUT;
-	}
+	if (!npu_recovery_await(npu, npu_worker_answered, limit_ms))
+		return false;
 
 	guard(spinlock_irqsave)(&npu->lock);
 
+	/* Until the state changes, the interrupt handler does not look for a crash. */
+	if (npu_worker_crashed(npu))
+		return false;
+
 	npu_recovery_enter(npu, NPU_RUNNING);
-	return 0;
+	return true;
+}
+
+/* Ends in NPU_RUNNING, or in NPU_DEAD. */
+static int npu_recovery_start(struct npu_device *npu)
+{
+	lockdep_assert_held(&npu->reset_lock);
+
+	if (npu->state != NPU_STOPPED)
+		return npu->state == NPU_RUNNING ? 0 : -ENODEV;
+
+	for (unsigned int periods = 1; periods <= NPU_START_PERIODS; periods *= 2) {
+		if (npu_recovery_launch(npu, periods * npu_watchdog_ms()))
+			return 0;
+		if (npu_recovery_stop(npu, NPU_RESET_NONE, false))
+			return -ETIMEDOUT;
+	}
+
+	npu_recovery_give_up(npu, "its firmware does not start");
+	npu_recovery_stop(npu, NPU_RESET_NONE, true);
+	return -ETIMEDOUT;
 }
 
 static void npu_recovery_reset(struct npu_device *npu)
@@ -271,6 +311,12 @@ void npu_recovery_request(struct npu_device *npu, enum npu_reset_reason reason)
 
 	npu->reset_reason = reason;
 	queue_work(npu->recovery_wq, &npu->reset_work);
+}
+
+void npu_recovery_check_crash(struct npu_device *npu)
+{
+	if (npu_worker_crashed(npu))
+		npu_recovery_request(npu, NPU_RESET_CRASHED);
 }
 
 static bool npu_rings_idle(struct npu_device *npu)

@@ -8,10 +8,11 @@
 
 unsigned int npu_watchdog_ms(void);
 void npu_watchdog_arm(struct npu_device *npu);
-void npu_watchdog_tick(struct npu_device *npu);
+void npu_watchdog_tick(struct npu_device *npu, unsigned int elapsed_ms);
 
 void npu_recovery_init(struct npu_device *npu);
 void npu_recovery_request(struct npu_device *npu, enum npu_reset_reason reason);
+void npu_recovery_check_crash(struct npu_device *npu);
 int npu_recovery_suspend(struct npu_device *npu);
 int npu_recovery_resume(struct npu_device *npu);
 void npu_recovery_halt(struct npu_device *npu);

@@ -93,6 +93,9 @@ static void npu_ring_write_command(struct npu_job *job)
 		command.range_count = cpu_to_le32(job->range_count ?: 1);
 	}
 
+	if (job->program && job->program->prepared_in != queue->npu->generation)
+		queue->npu->work->programs[job->program->slot] = job->program->description;
+
 	npu_queue_ring(queue)->commands[element] = command;
 	trace_npu_job_publish(job);
 }
@@ -291,5 +294,6 @@ void npu_rings_clear(struct npu_device *npu)
 	npu->ping = 0;
 	npu->pong = 0;
 	npu_publish(&npu->work->ping, 0);
+	npu_publish(&npu->work->unloads, npu->unloads);
 	npu_publish(&npu->work->rings_in_use, npu->rings_in_use);
 }

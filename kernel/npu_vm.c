@@ -151,5 +151,5 @@ void npu_mapping_put_atomic(struct npu_mapping *mapping)
 void npu_mapping_abandon(struct npu_mapping *mapping)
 {
 	WRITE_ONCE(mapping->bo->abandoned, true);
-	WRITE_ONCE(mapping->vm->mmu.abandoned, true);
+	npu_mmu_abandon(&mapping->vm->mmu);
 }

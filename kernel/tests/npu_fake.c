@@ -35,10 +35,21 @@ static void npu_fake_supervise(struct npu_fake *fake)
 
 	if (fake->deaf_supervisor)
 		return;
+	if (fake->lost_doorbells) {
+		fake->lost_doorbells--;
+		return;
+	}
 
 	fake->control->acknowledged = request;
-	if (le32_to_cpu(request) & NPU_GENERATION_RUN && !fake->broken_worker)
+	if (!(le32_to_cpu(request) & NPU_GENERATION_RUN) || fake->broken_worker)
+		return;
+
+	if (fake->early_crashes) {
+		fake->early_crashes--;
+		fake->control->crashed = request;
+	} else {
 		fake->work->worker.ready = request;
+	}
 }
 
 static void npu_fake_answer_ping(struct npu_fake *fake)

@@ -34,6 +34,10 @@ struct npu_fake {
 	unsigned int doorbells[NPU_DOORBELL_COUNT];
 	/** @deaf_supervisor: Requests are not acknowledged. */
 	bool deaf_supervisor;
+	/** @lost_doorbells: So many of the supervisor's next doorbells are ignored. */
+	unsigned int lost_doorbells;
+	/** @early_crashes: So many of the next workers crash as they start. */
+	unsigned int early_crashes;
 	/** @broken_worker: No worker becomes ready. */
 	bool broken_worker;
 	/** @stale_dma: The worker reads zeros from system memory. */

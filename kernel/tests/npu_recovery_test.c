@@ -18,7 +18,7 @@ static void pass_time(struct npu_fake *fake, unsigned int ms, bool beating)
 	scoped_guard(spinlock_irqsave, &fake->npu->lock) {
 		for (unsigned int i = 0; i < ms / NPU_WATCHDOG_TICK_MS; i++) {
 			le32_add_cpu(&fake->work->worker.heartbeat, beating);
-			npu_watchdog_tick(fake->npu);
+			npu_watchdog_tick(fake->npu, NPU_WATCHDOG_TICK_MS);
 		}
 	}
 	npu_fake_settle(fake);
@@ -60,6 +60,29 @@ static void crash_fails_the_running_job_and_restarts_the_others(struct kunit *te
 	npu_fake_complete(fake, innocent, NPU_STATUS_OK);
 	KUNIT_EXPECT_EQ(test, dma_fence_get_status(restarted), 1);
 	KUNIT_EXPECT_EQ(test, npu_queue_record(innocent, 1)->result.restarts, 1);
+}
+
+static void crash_is_found_without_its_interrupt(struct kunit *test)
+{
+	struct npu_fake *fake = test->priv;
+
+	fake->control->crashed = fake->control->request;
+	pass_time(fake, NPU_WATCHDOG_TICK_MS, false);
+	KUNIT_EXPECT_EQ(test, fake->npu->resets, 1);
+}
+
+static void worker_that_crashes_as_it_starts_is_replaced(struct kunit *test)
+{
+	struct npu_fake *fake = test->priv;
+	struct dma_fence *fence = npu_fake_submit(test, fake->queues[0]);
+
+	fake->early_crashes = 2;
+	reset(fake, NPU_RESET_REQUESTED);
+	KUNIT_ASSERT_EQ(test, npu_fake_pending(fake->queues[0]), 1);
+
+	fake->early_crashes = 3;
+	reset(fake, NPU_RESET_REQUESTED);
+	KUNIT_EXPECT_EQ(test, dma_fence_get_status(fence), -ENODEV);
 }
 
 static void job_that_began_to_write_is_not_restarted(struct kunit *test)
@@ -153,6 +176,11 @@ static void deaf_supervisor_fails_all_jobs_and_their_memory_stays(struct kunit *
 	KUNIT_EXPECT_EQ(test, dma_fence_get_status(fence), -ENODEV);
 	KUNIT_EXPECT_TRUE(test, payloads->bo->abandoned && payloads->vm->mmu.abandoned);
 
+	/* A job that goes on finds no memory, and none can take the place of its own. */
+	KUNIT_EXPECT_EQ(test,
+			npu_fake_translate(fake, payloads->vm->mmu.root, payloads->node.start), 0);
+	KUNIT_EXPECT_EQ(test, PTR_ERR(npu_mapping_create(payloads->vm, payloads->bo)), -ENODEV);
+
 	/* This device does nothing more, so the test need not leak. */
 	payloads->bo->abandoned = false;
 	payloads->vm->mmu.abandoned = false;
@@ -201,6 +229,8 @@ static void dead_device_is_never_reset(struct kunit *test)
 
 static struct kunit_case npu_recovery_cases[] = {
 	KUNIT_CASE(crash_fails_the_running_job_and_restarts_the_others),
+	KUNIT_CASE(crash_is_found_without_its_interrupt),
+	KUNIT_CASE(worker_that_crashes_as_it_starts_is_replaced),
 	KUNIT_CASE(job_that_began_to_write_is_not_restarted),
 	KUNIT_CASE(job_is_not_restarted_for_ever),
 	KUNIT_CASE(silence_counts_once_the_running_job_is_overdue),
@@ -249,6 +279,15 @@ static void probe_fails_without_a_supervisor(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, npu_fake_probe(fake), -ETIMEDOUT);
 }
 
+static void probe_outlasts_a_lost_doorbell(struct kunit *test)
+{
+	struct npu_fake *fake = test->priv;
+
+	fake->transport.gone = false;
+	fake->lost_doorbells = 1;
+	KUNIT_EXPECT_EQ(test, npu_fake_probe(fake), 0);
+}
+
 static void probe_fails_on_stale_dma_and_stops_the_worker(struct kunit *test)
 {
 	struct npu_fake *fake = test->priv;
@@ -262,6 +301,7 @@ static struct kunit_case npu_probe_cases[] = {
 	KUNIT_CASE(foreign_device_is_not_written),
 	KUNIT_CASE(only_another_major_version_is_refused),
 	KUNIT_CASE(probe_fails_without_a_supervisor),
+	KUNIT_CASE(probe_outlasts_a_lost_doorbell),
 	KUNIT_CASE(probe_fails_on_stale_dma_and_stops_the_worker),
 	{}
 };
