@@ -38,8 +38,10 @@ bool checks_threads() {
 }  // namespace
 
 Fiber::Fiber(std::function<void()> body)
-    : body_(std::move(body)), stack_(Mapping::anonymous(kStackBytes)) {
-  if (::mprotect(stack_.data(), kGuardBytes, PROT_NONE) != 0 ||
+    : body_(std::move(body)), stack_(kStackBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1) {
+  // The sandbox lets memory gain access, and never lose it.
+  if (::mprotect(stack_.data() + kGuardBytes, kStackBytes - kGuardBytes, PROT_READ | PROT_WRITE) !=
+          0 ||
       ::getcontext(&inside_.context) != 0) {
     fail_errno("cannot make a stack for a queue");
   }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "firmware/host/pci_link.h"
 
+#include <endian.h>
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -59,7 +60,8 @@ UniqueFd make_shared_memory() {
 }
 
 void send_message(int socket, int64_t value, int descriptor = -1) {
-  iovec data{&value, sizeof value};
+  uint64_t little_endian = htole64(value);
+  iovec data{&little_endian, sizeof little_endian};
   msghdr message{.msg_iov = &data, .msg_iovlen = 1};
   alignas(cmsghdr) char control[CMSG_SPACE(sizeof descriptor)]{};
   if (descriptor >= 0) {
@@ -138,9 +140,8 @@ class PciLink final : public Link {
             "the RAM file '{}' has {} bytes, and the guest's RAM takes {}; resize or remove it",
             path, status.st_size, size);
     // A file without a name, such as a memfd, cannot be reached by another user whatever its mode.
-    const bool private_file = (status.st_mode & (S_IRWXG | S_IRWXO)) == 0 &&
-                              (status.st_uid == ::geteuid() || ::geteuid() == 0);
-    require(private_file || status.st_nlink == 0, Code::PermissionDenied,
+    const bool closed = (status.st_mode & (S_IRWXG | S_IRWXO)) == 0 || status.st_nlink == 0;
+    require(closed && status.st_uid == ::geteuid(), Code::PermissionDenied,
             "other users can reach the RAM file '{}'; make it your own, with mode 600", path);
     wiring_.system_memory = std::move(file);
   }

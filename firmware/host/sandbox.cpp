@@ -89,12 +89,14 @@ class Filter {
 };
 
 void allow_memory(Filter& filter) {
-  // Never executable, and only of the kind that RLIMIT_DATA counts.
-  const scmp_arg_cmp not_executable = argument_is(2, 0, PROT_EXEC);
-  const uint64_t kinds = MAP_TYPE | MAP_ANONYMOUS | MAP_GROWSDOWN;
-  filter.allow(SCMP_SYS(mmap),
-               {not_executable, argument_is(3, MAP_PRIVATE | MAP_ANONYMOUS, kinds)});
-  filter.allow(SCMP_SYS(mprotect), {not_executable});
+  // Never executable, and only of the kind that RLIMIT_DATA counts. Memory that stopped being
+  // writable would keep its pages and no longer count.
+  const scmp_arg_cmp writable = argument_is(2, PROT_WRITE, PROT_WRITE | PROT_EXEC);
+  const scmp_arg_cmp private_memory =
+      argument_is(3, MAP_PRIVATE | MAP_ANONYMOUS, MAP_TYPE | MAP_ANONYMOUS | MAP_GROWSDOWN);
+  filter.allow(SCMP_SYS(mmap), {writable, private_memory});
+  filter.allow(SCMP_SYS(mmap), {argument_is(2, PROT_NONE), private_memory});
+  filter.allow(SCMP_SYS(mprotect), {writable});
   for (const int call : {SCMP_SYS(munmap), SCMP_SYS(madvise), SCMP_SYS(brk)}) filter.allow(call);
 }
 

@@ -44,6 +44,9 @@ std::vector<std::string> qemu_device_arguments(std::string_view socket, int inde
       "-device",
       formatted("ivshmem-doorbell,id=npu{0},bus=npu{0}-port,chardev=npu{0}-socket,vectors={1}",
                 index, NPU_DOORBELL_COUNT),
+      // ivshmem tells its peers nothing of a reset, so jobs would go on writing to the next boot's
+      // RAM.
+      "-no-reboot",
   };
 }
 

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -25,6 +26,13 @@ namespace {
 
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+constexpr bool kSanitized = true;
+#else
+constexpr bool kSanitized = false;
+#endif
+constexpr const char* kNoMemoryLimit = "a sanitizer's shadow memory would pass any limit";
 
 Words npu_device(Words arguments) {
   arguments.insert(arguments.begin(), NPU_DEVICE_PROGRAM);
@@ -74,6 +82,7 @@ TEST_F(CommandLine, PrintsQemuArgumentsWithCommasEscaped) {
   const std::string first = output_of(arguments, 0);
   EXPECT_TRUE(holds(first, "size=1024M,mem-path=c,,d\n"));
   EXPECT_TRUE(holds(first, "-chardev\nsocket,id=npu0-socket,path=a,,b\n"));
+  EXPECT_TRUE(holds(first, "\n-no-reboot\n"));
   arguments.emplace_back("--index=1");
   EXPECT_TRUE(output_of(arguments, 0).starts_with("-chardev\nsocket,id=npu1-socket"));
 }
@@ -94,6 +103,14 @@ TEST_F(CommandLine, RefusesRamThatIsMisalignedShortOrOpenToOthers) {
   EXPECT_EQ(fs::file_size(ram_file), 1U << 20);
 }
 
+TEST_F(CommandLine, RefusesRamThatAnotherUserMade) {
+  make_file(ram_file, 0600, 1 << 20);
+  if (::chown(ram_file.c_str(), ::geteuid() + 1, -1) != 0) {
+    GTEST_SKIP() << "only root can give a file away, and then still open it";
+  }
+  EXPECT_TRUE(holds(output_of(with_paths({"--ram-size=1M"}), 1), "make it your own"));
+}
+
 TEST_F(CommandLine, NeverReplacesWhatIsAtTheSocketsPath) {
   make_file(socket, 0600, 5);
   EXPECT_TRUE(holds(output_of(with_paths({"--ram-size=1M"}), 1), "exists already"));
@@ -101,7 +118,9 @@ TEST_F(CommandLine, NeverReplacesWhatIsAtTheSocketsPath) {
 }
 
 TEST_F(CommandLine, ItsFilesAreTheOwnersAloneAndGoWithIt) {
+  const mode_t usual = ::umask(0);
   ChildProcess device(npu_device(with_paths({"--ram-size=1M"})));
+  ::umask(usual);
   await([&] { return fs::exists(socket); });
   for (const std::string& path : {socket, ram_file}) {
     EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
@@ -166,7 +185,10 @@ TEST_F(Supervisor, RunsAProgramOnTwoThreadsInsideTheSandbox) {
 }
 
 TEST_F(Supervisor, TheWorkerIsConfinedAndCannotReachTheControlPage) {
-  EXPECT_TRUE(holds(file_text(worker_file("status")), "Seccomp:\t2"));
+  const std::string status = file_text(worker_file("status"));
+  EXPECT_TRUE(holds(status, "Seccomp:\t2"));
+  EXPECT_TRUE(holds(status, "NoNewPrivs:\t1"));
+  EXPECT_TRUE(holds(status, "CapPrm:\t0000000000000000"));
   EXPECT_EQ(std::distance(fs::directory_iterator(worker_file("fd")), {}), 3);
   const std::string maps = file_text(worker_file("maps"));
   const size_t shared = maps.find("npu-shared");
@@ -174,6 +196,18 @@ TEST_F(Supervisor, TheWorkerIsConfinedAndCannotReachTheControlPage) {
   const size_t line = maps.rfind('\n', shared);
   EXPECT_TRUE(holds(maps.substr(line, shared - line), "rw-s 00010000"));
   EXPECT_FALSE(holds(file_text(formatted("/proc/{}/maps", device.id())), ram_file));
+}
+
+TEST_F(Supervisor, TheWorkerHasTheStatedLimitsOnMemory) {
+  const auto hard_limit = [&](__rlimit_resource resource) {
+    rlimit limit{};
+    EXPECT_EQ(::prlimit(worker(), resource, nullptr, &limit), 0);
+    return limit.rlim_max;
+  };
+  EXPECT_EQ(hard_limit(RLIMIT_CORE), 0U);
+  if (kSanitized) GTEST_SKIP() << kNoMemoryLimit;
+  // One and a half times --memory, 1.5 GiB, and the stacks of the second core.
+  EXPECT_EQ(hard_limit(RLIMIT_DATA), rlim_t{96 + 1536 + 256} << 20);
 }
 
 TEST_F(Supervisor, NoWakeUpIsLost) {
@@ -222,6 +256,20 @@ TEST_F(Supervisor, ReportsACrashAndStartsAnotherWorkerWhenAsked) {
   reset();
   EXPECT_EQ(driver->execute(driver->nop()).status, uint32_t{NPU_STATUS_OK});
   EXPECT_TRUE(holds(device.output(), "the worker ended unasked: Killed"));
+}
+
+TEST_F(Supervisor, KeepsNothingOfTheWorkersThatItReplaced) {
+  const auto holdings = [&] {
+    const std::string folder = formatted("/proc/{}/", device.id());
+    return std::pair(std::distance(fs::directory_iterator(folder + "fd"), {}),
+                     file_text(folder + "maps"));
+  };
+  const auto before = holdings();
+  for (int round = 0; round < 100; ++round) {
+    if (round % 2 == 0) ::kill(worker(), round % 4 == 0 ? SIGKILL : SIGSTOP);
+    reset();
+  }
+  EXPECT_EQ(holdings(), before);
 }
 
 TEST_F(Supervisor, OutlivesGarbageInAllOfTheSharedMemory) {
@@ -286,16 +334,21 @@ TEST(Sandbox, AllowsNoFilesSocketsProcessesOrNewCode) {
   expect_in_sandbox([] { return refused(::socket(AF_UNIX, SOCK_STREAM, 0)); });
   expect_in_sandbox([] { return refused(::fork()); });
   expect_in_sandbox([&] { return refused(::kill(test, 0)) && refused(::tgkill(test, test, 0)); });
-  expect_in_sandbox([] { return refused(map_memory(4096, PROT_READ | PROT_EXEC)); });
-  expect_in_sandbox([] { return refused(map_memory(4096, PROT_READ, MAP_SHARED)); });
+  expect_in_sandbox([] { return refused(map_memory(4096, PROT_WRITE | PROT_EXEC)); });
+  expect_in_sandbox([] { return refused(map_memory(4096, PROT_WRITE, MAP_SHARED)); });
 }
 
 TEST(Sandbox, LimitsMemory) {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  GTEST_SKIP() << "a sanitizer's shadow memory would pass any limit";
-#endif
+  if (kSanitized) GTEST_SKIP() << kNoMemoryLimit;
   expect_in_sandbox([] { return map_memory(64 << 20, PROT_WRITE) != -1; });
   expect_in_sandbox([] { return map_memory(512 << 20, PROT_WRITE) == -1 && errno == ENOMEM; });
+  // Memory that is not writable does not count, so it must never hold a page.
+  expect_in_sandbox([] { return refused(map_memory(4096, PROT_READ)); });
+  expect_in_sandbox([] {
+    const Mapping counted = Mapping::anonymous(4096);
+    return refused(::mprotect(counted.data(), 4096, PROT_READ)) &&
+           refused(::mprotect(counted.data(), 4096, PROT_NONE));
+  });
 }
 
 }  // namespace
