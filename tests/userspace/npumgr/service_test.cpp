@@ -179,6 +179,21 @@ TEST_F(Service, KeepsRecurrentStateUntilItIsReset) {
   EXPECT_EQ(run_into(file), first);
 }
 
+TEST_F(Service, RefusesToSendMoreThanTheBusCarries) {
+  // At 12 bytes for each scale, these pass the 32 MiB of a message.
+  ASSERT_TRUE(succeeds(create(many_scales_file(3 << 20))));
+  npumgr_query_tensor_attr tensor;
+  EXPECT_TRUE(gives(npumgr_query_input(context, network, 0, &tensor), NPUMGR_STATUS_ERR_LIMIT,
+                    "3145728 scales"));
+  EXPECT_TRUE(succeeds(npumgr_query_output(context, network, 0, &tensor)));
+}
+
+TEST_F(Service, RefusesANameThatNoModelHas) {
+  const std::string name((1 << 14) + 1, 'x');
+  EXPECT_TRUE(gives(create(scramble_file({4}), {name.c_str()}), NPUMGR_STATUS_ERR_PARAM_INVALID,
+                    "over 16384 bytes"));
+}
+
 TEST_F(Service, RefusesBadModelsAndBuffers) {
   EXPECT_TRUE(gives(create(ModelFile(100, std::byte{0xff})), NPUMGR_STATUS_ERR_MODEL_INVALID));
   int ends[2];

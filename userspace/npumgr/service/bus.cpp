@@ -11,6 +11,11 @@ namespace {
 
 // More than a model has inputs or outputs.
 constexpr size_t kMostNames = 256;
+// A call keeps its names while it waits. No model has a longer one.
+constexpr size_t kLongestName = 1 << 14;
+// The bus drops a connection that sends too large a message: 32 MiB by default, and always more
+// than 64 MiB in one array. This many take 12 MiB.
+constexpr size_t kMostScales = 1 << 20;
 
 using Message = Reference<sd_bus_message, sd_bus_message_unref>;
 
@@ -108,6 +113,8 @@ std::vector<std::string> read_names(sd_bus_message* call) {
   while (const char* name = read_argument<const char*>(call, 's')) {
     require(names.size() < kMostNames, Code::InvalidArgument, "a list has over {} names",
             kMostNames);
+    require(std::string_view(name).size() <= kLongestName, Code::InvalidArgument,
+            "a name has over {} bytes", kLongestName);
     names.emplace_back(name);
   }
   check_bus(sd_bus_message_exit_container(call));
@@ -117,12 +124,17 @@ std::vector<std::string> read_names(sd_bus_message* call) {
 void reply_names(sd_bus_message* call, const std::vector<std::string>& names) {
   const Message reply = begin_reply(call);
   check_bus(sd_bus_message_open_container(reply.get(), 'a', "s"));
-  for (const auto& name : names) check_bus(sd_bus_message_append(reply.get(), "s", name.c_str()));
+  for (const auto& name : names) {
+    check_bus(sd_bus_message_append(reply.get(), "s", printable(name).c_str()));
+  }
   check_bus(sd_bus_message_close_container(reply.get()));
   check_bus(sd_bus_message_send(reply.get()));
 }
 
 void reply_attributes(sd_bus_message* call, const TensorInfo& tensor) {
+  require(tensor.scales().size() <= kMostScales, Code::LimitExceeded,
+          "the tensor has {} scales, and a reply holds {}; read them with libnpu",
+          tensor.scales().size(), kMostScales);
   Attributes attributes(call);
   attributes.add_text("name", tensor.name());
   attributes.add_array("dims", "ax", tensor.shape());

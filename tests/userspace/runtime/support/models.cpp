@@ -24,6 +24,13 @@ TensorId add_scramble(GraphBuilder& builder, TensorId input) {
                      {input, builder.add_constant({256}, bytes(), Bytes::of(table))});
 }
 
+ModelFile dequantizing_file(const Shape& shape, const Quantization& quantization) {
+  GraphBuilder builder;
+  const TensorId input = builder.add_input({.name = "input"}, shape, {kInt8, quantization});
+  builder.add_output({builder.add(format::ConvertT{}, {input}, {kFloat32}), "output"});
+  return finish(builder);
+}
+
 }  // namespace
 
 ModelFile scramble_file(const std::vector<int64_t>& shape, const std::string& axes) {
@@ -64,11 +71,11 @@ ModelFile dense_file(int64_t inputs, int64_t outputs) {
 }
 
 ModelFile per_axis_file() {
-  GraphBuilder builder;
-  const TensorId input =
-      builder.add_input({.name = "input"}, {2, 3}, {kInt8, {{0.5F, 0.25F, 3}, {0, 1, 2}, 1}});
-  builder.add_output({builder.add(format::ConvertT{}, {input}, {kFloat32}), "output"});
-  return finish(builder);
+  return dequantizing_file({2, 3}, {{0.5F, 0.25F, 3}, {0, 1, 2}, 1});
+}
+
+ModelFile many_scales_file(int64_t count) {
+  return dequantizing_file({count}, {std::vector(count, kScale), std::vector(count, 0), 0});
 }
 
 ModelFile gather_file() {

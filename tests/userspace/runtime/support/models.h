@@ -32,6 +32,9 @@ ModelFile dense_file(int64_t inputs, int64_t outputs);
 // int8 [2,3], with the scales 0.5, 0.25 and 3 along axis 1, dequantised to float32.
 ModelFile per_axis_file();
 
+// The same from int8 [count], with a scale for each element.
+ModelFile many_scales_file(int64_t count);
+
 // float32 [4] and int32 [1]: the element at that position.
 ModelFile gather_file();
 
