@@ -13,7 +13,7 @@ set_target_properties(npu_caller_32_bit PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 
 npu_test_program(npu_ioctl_test npu_kernel_test_support npu_compiler)
-add_dependencies(npu_ioctl_test npu_caller_32_bit npu-vm)
+add_dependencies(npu_ioctl_test npu_caller_32_bit npu npu-vm)
 set_source_files_properties(query_test.cpp PROPERTIES
   COMPILE_DEFINITIONS NPU_CALLER_32_BIT="$<TARGET_FILE:npu_caller_32_bit>")
 

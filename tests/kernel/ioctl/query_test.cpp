@@ -26,12 +26,6 @@ class SignalStream : public testing::Environment {
 };
 const auto* const signal_stream = testing::AddGlobalTestEnvironment(new SignalStream);
 
-// The number after "key" in `text`, or -1.
-int64_t number_after(const std::string& text, const std::string& key) {
-  const size_t at = text.find(key);
-  return at == std::string::npos ? -1 : std::stoll(text.substr(at + key.size()));
-}
-
 std::string fdinfo(const Client& client) {
   return read_text(formatted("/proc/self/fdinfo/{}", client.fd()));
 }

@@ -14,8 +14,19 @@ life_cycle_test(stock local "" ${everywhere} Service.* Window.*)
 
 # The debug kernel is slow, and gets the tests that free the most. Shared files do not survive a
 # suspend.
-life_cycle_test(debug pci --standalone RandomCalls.* Binding.* FailingProbe.* Suspend.* Loss.Killed*)
-life_cycle_test(debug local --standalone Window.* Binding.UnbindFails* Suspend.* Loss.Killed*)
+# Only without PAT may a test map the shared memory beside the driver.
+life_cycle_test(debug pci "--standalone;--append;nopat"
+                FaultyDevice.* RandomCalls.* Binding.* FailingProbe.* Suspend.* Loss.Killed*)
+life_cycle_test(debug local --standalone
+                Window.* FaultyDevice.* Binding.UnbindFails* Suspend.* Loss.Killed*)
+
+npu_guest_test(reboot OPTIONS --standalone --no-load --qemu-argument=-action
+                              --qemu-argument=reboot=reset
+               COMMAND npu_life_cycle_test --gtest_filter=Reboot.InOrder*)
+npu_guest_test(hard_reset OPTIONS --standalone --no-load
+               COMMAND npu_life_cycle_test --gtest_filter=Reboot.WithoutWarning*)
+set_tests_properties(hard_reset.stock.pci PROPERTIES
+  PASS_REGULAR_EXPRESSION "sysrq: Resetting.*the guest ended before its command did")
 
 # QEMU 7.2 is unsound once an ivshmem device has been unplugged, so nothing else shares this boot.
 npu_guest_test(unplug OPTIONS --devices 2 --standalone

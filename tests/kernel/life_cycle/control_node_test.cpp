@@ -4,6 +4,7 @@
 #include <npu_device.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/klog.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -21,6 +22,7 @@ namespace {
 
 constexpr const char* kNode = "/dev/" NPU_LOCAL_NODE_NAME;
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
+constexpr int kReadNewestLog = 3;
 
 // Whether an access to the window raises SIGBUS.
 bool faults(volatile std::byte* byte, bool write = false) {
@@ -209,6 +211,11 @@ TEST(Service, LearnsWhyItsDeviceWasRefused) {
   IdleService service;
   service.control().major = NPU_CONTRACT_MAJOR + 1;
   EXPECT_EQ(service.start().error, uint32_t{EPROTONOSUPPORT});
+
+  std::string log(1 << 14, '\0');
+  ASSERT_GT(klogctl(kReadNewestLog, log.data(), static_cast<int>(log.size())), 0);
+  EXPECT_TRUE(log.contains(formatted("contract version {} and the driver {}",
+                                     NPU_CONTRACT_MAJOR + 1, NPU_CONTRACT_MAJOR)));
 }
 
 TEST(Service, LeavesNoDeviceIfItEndsDuringTheProbe) {

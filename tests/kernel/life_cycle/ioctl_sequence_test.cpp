@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 // Valid and nearly valid ioctls from two threads in each of two processes, under signals, resets
-// and, where the kernel can inject them, allocation failures. NPU_RANDOM_CALLS sets their number.
+// and, where the kernel can inject them, allocation failures. NPU_RANDOM_CALLS sets their number,
+// and NPU_RANDOM_SEED chooses others.
 #include <gtest/gtest.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 
 #include <algorithm>
@@ -29,7 +31,12 @@ struct Objects {
   Ids programs{};
   Ids syncobjs{};
   std::atomic<int> accepted_submits = 0;
+  std::atomic<int> accepted_calls = 0;
+  std::atomic<int> failed_allocations = 0;
 };
+
+constexpr const char* kCountdown = "/proc/thread-self/fail-nth";
+std::atomic<int> signals_taken = 0;
 
 void mask_alarm(int how) {
   sigset_t alarm;
@@ -43,13 +50,20 @@ class Caller {
   Caller(Objects& objects, uint32_t seed) : objects_(objects), random_(seed) {}
 
   void run(int calls) {
+    // Queues and programs take the longest to make, by far, and so are replaced seldom.
+    constexpr std::array kSteps{
+        &Caller::replace_queue, &Caller::replace_program, &Caller::replace_buffer,
+        &Caller::share_buffer,  &Caller::replace_syncobj, &Caller::use_syncobj,
+        &Caller::submit,        &Caller::cancel,          &Caller::wait,
+        &Caller::inspect};
+    std::discrete_distribution step{1, 1, 3, 3, 4, 5, 14, 6, 8, 5};
+    for (size_t count = 0; count < objects_.queues.size(); ++count) {
+      replace_queue();
+      replace_buffer();
+      replace_syncobj();
+    }
     while (calls_ < calls) {
-      constexpr std::array kSteps{
-          &Caller::replace_buffer,  &Caller::replace_queue, &Caller::replace_program,
-          &Caller::replace_syncobj, &Caller::share_buffer,  &Caller::submit,
-          &Caller::submit,          &Caller::submit,        &Caller::submit,
-          &Caller::cancel,          &Caller::wait,          &Caller::wait};
-      (this->*kSteps[below(kSteps.size())])();
+      (this->*kSteps[step(random_)])();
       if (below(300) == 0) inject("reset");
     }
   }
@@ -86,6 +100,8 @@ class Caller {
     const int error = ioctl(objects_.client.fd(), request, &argument) == 0 ? 0 : errno;
     if (failing) fail_allocation(0);
     ++calls_;
+    if (error == 0) ++objects_.accepted_calls;
+    if (failing && countdown_ && error == ENOMEM) ++objects_.failed_allocations;
     require(std::ranges::count(kExpected, error) == 1, Code::Internal, "ioctl {:#x}: {}", request,
             std::strerror(error));
     return error == 0;
@@ -130,6 +146,29 @@ class Caller {
             drm_syncobj_destroy{any(objects_.syncobjs).exchange(create.handle)});
   }
 
+  // Fences travel between syncobjs, through sync_files too, and are waited for.
+  void use_syncobj() {
+    const uint32_t syncobj = any(objects_.syncobjs);
+    attempt(DRM_IOCTL_SYNCOBJ_WAIT,
+            drm_syncobj_wait{address_of(&syncobj), now_ns() + 1'000'000, 1});
+    attempt(DRM_IOCTL_SYNCOBJ_TRANSFER,
+            drm_syncobj_transfer{syncobj, any(objects_.syncobjs), 0, below(3)});
+    drm_syncobj_handle file{syncobj, DRM_SYNCOBJ_HANDLE_TO_FD_FLAGS_EXPORT_SYNC_FILE};
+    if (attempt(DRM_IOCTL_SYNCOBJ_HANDLE_TO_FD, file)) sync_file_ = UniqueFd(file.fd);
+  }
+
+  void inspect() {
+    attempt(DRM_IOCTL_NPU_QUERY,
+            nearly(drm_npu_query{below(3), below(200), address_of(bytes_.data())}));
+    attempt(DRM_IOCTL_NPU_PING, nearly(drm_npu_ping{}));
+    auto info = nearly(drm_npu_bo_info{any(objects_.buffers)});
+    if (!attempt(DRM_IOCTL_NPU_BO_INFO, info)) return;
+    // The other thread may close the buffer at any moment.
+    void* const page = mmap(nullptr, kPage, PROT_READ, MAP_SHARED | MAP_POPULATE,
+                            objects_.client.fd(), static_cast<off_t>(info.mmap_offset));
+    if (page != MAP_FAILED) munmap(page, kPage);
+  }
+
   Job make_job() {
     const auto range = [&](uint32_t flags, uint64_t offset) {
       return nearly(drm_npu_range{any(objects_.buffers), flags, offset, 100});
@@ -146,7 +185,8 @@ class Caller {
       const uint64_t point = below(4) == 0 ? below(flags == 0 ? 2 : 1000) : 0;
       job.syncs.push_back(nearly(drm_npu_sync{any(objects_.syncobjs), flags, point}));
     }
-    return job.with_flags(below(4)).with_timeout(below(50) == 0 ? 1000 : 5'000'000);
+    if (sync_file_ && below(4) == 0) job.after_file(sync_file_.get());
+    return job.with_flags(below(4)).with_timeout(below(200) == 0 ? 1000 : 5'000'000);
   }
 
   void submit() {
@@ -162,28 +202,37 @@ class Caller {
     }
   }
 
+  // A queue, and the number of one of its newest jobs or of the next.
+  std::pair<uint32_t, uint64_t> recent_job() {
+    auto state = nearly(drm_npu_queue_state{any(objects_.queues)});
+    attempt(DRM_IOCTL_NPU_QUEUE_STATE, state);
+    return {state.queue, state.submitted + 1 - below(4)};
+  }
+
   void cancel() {
-    attempt(DRM_IOCTL_NPU_CANCEL, nearly(drm_npu_cancel{any(objects_.queues), 0, 1 + below(3)}));
+    const auto [queue, sequence] = recent_job();
+    attempt(DRM_IOCTL_NPU_CANCEL, nearly(drm_npu_cancel{queue, 0, sequence}));
   }
 
   void wait() {
-    attempt(DRM_IOCTL_NPU_WAIT,
-            nearly(drm_npu_wait{any(objects_.queues), 0, 1 + below(3), now_ns() + 1'000'000}));
+    const auto [queue, sequence] = recent_job();
+    attempt(DRM_IOCTL_NPU_WAIT, nearly(drm_npu_wait{queue, 0, sequence, now_ns() + 1'000'000}));
   }
 
   Objects& objects_;
   std::mt19937 random_;
   std::array<std::byte, 2 * kPage> bytes_{};
-  UniqueFd countdown_{open("/proc/thread-self/fail-nth", O_WRONLY | O_CLOEXEC)};
+  UniqueFd countdown_{open(kCountdown, O_WRONLY | O_CLOEXEC)};
+  UniqueFd sync_file_;
   int calls_ = 0;
 };
 
 int run_process(uint32_t seed, int calls) {
   struct sigaction interrupt{};
-  interrupt.sa_handler = [](int) {};
+  interrupt.sa_handler = [](int) { ++signals_taken; };
   sigaction(SIGALRM, &interrupt, nullptr);
   Objects objects;
-  const itimerval often{{0, 20'000}, {0, 20'000}};
+  const itimerval often{{0, 50'000}, {0, 50'000}};
   setitimer(ITIMER_REAL, &often, nullptr);
 
   auto other = std::async(std::launch::async, [&] { Caller(objects, seed + 1).run(calls / 2); });
@@ -191,12 +240,19 @@ int run_process(uint32_t seed, int calls) {
   other.get();
   require(objects.accepted_submits > calls / 100, Code::Internal, "only {} submits were valid",
           objects.accepted_submits.load());
+  require(objects.failed_allocations > 0 || access(kCountdown, F_OK) != 0, Code::Internal,
+          "no allocation failed");
+  const itimerval never{};
+  setitimer(ITIMER_REAL, &never, nullptr);
+  print_to(stderr, "{} calls: {} succeeded, {} lacked memory; {} valid submits, {} signals\n",
+           calls, objects.accepted_calls.load(), objects.failed_allocations.load(),
+           objects.accepted_submits.load(), signals_taken.load());
   return 0;
 }
 
 TEST(RandomCalls, GiveOnlyKnownErrorsAndLeaveNothingBehind) {
-  const char* const setting = getenv("NPU_RANDOM_CALLS");
-  const int calls = setting == nullptr ? 1500 : std::stoi(setting);
+  const int calls = setting("NPU_RANDOM_CALLS", 1500);
+  const uint32_t seed = 100 * setting("NPU_RANDOM_SEED", 0);
   for (const std::string& path : matching_paths("/sys/kernel/debug/fail*/verbose")) {
     write_text(path, "0");
   }
@@ -204,8 +260,8 @@ TEST(RandomCalls, GiveOnlyKnownErrorsAndLeaveNothingBehind) {
     write_text(path, "N");
   }
 
-  Child first([&] { return run_process(10, calls / 2); });
-  Child second([&] { return run_process(20, calls / 2); });
+  Child first([&] { return run_process(seed + 10, calls / 2); });
+  Child second([&] { return run_process(seed + 20, calls / 2); });
   EXPECT_EQ(first.wait(), 0);
   EXPECT_EQ(second.wait(), 0);
 

@@ -6,10 +6,11 @@
 
 #include <array>
 #include <atomic>
-#include <climits>
 #include <future>
+#include <thread>
 
 #include "tests/kernel/support/client.h"
+#include "tests/kernel/support/device_control.h"
 #include "tests/kernel/support/fences.h"
 #include "tests/kernel/support/system.h"
 
@@ -23,10 +24,6 @@ int run(const std::vector<std::string>& command) {
   return Child(command).wait();
 }
 
-void control(const std::string& signal, const std::string& target, int device_number) {
-  ASSERT_EQ(run({"npu-vm-control", signal, target, std::to_string(device_number)}), 0);
-}
-
 int create_queue_error(const Client& client) {
   return ioctl_error(client.fd(), DRM_IOCTL_NPU_QUEUE_CREATE, drm_npu_queue_create{});
 }
@@ -35,40 +32,9 @@ bool node_exists(int number) {
   return access(formatted("/dev/accel/accel{}", number).c_str(), F_OK) == 0;
 }
 
-std::string real_path(const std::string& path) {
-  std::array<char, PATH_MAX> resolved{};
-  if (realpath(path.c_str(), resolved.data()) == nullptr) fail_errno("cannot resolve {}", path);
-  return resolved.data();
-}
-
-class BusDevice {
- public:
-  explicit BusDevice(int number)
-      : path_(real_path(formatted("/sys/class/accel/accel{}/device", number))),
-        driver_(real_path(path_ + "/driver")) {}
-
-  std::string name() const { return path_.substr(path_.rfind('/') + 1); }
-  std::string bind_file() const { return driver_ + "/bind"; }
-  bool bound() const { return access((path_ + "/driver").c_str(), F_OK) == 0; }
-  void bind() const { write_text(bind_file(), name()); }
-  void unbind() const { write_text(driver_ + "/unbind", name()); }
-
- private:
-  std::string path_;
-  std::string driver_;
-};
-
 // Shortens the driver's patience with a silent device.
-class ShortWatchdog {
- public:
-  ShortWatchdog() : usual_(read_text(kPath)) { write_text(kPath, "1000"); }
-  ShortWatchdog(const ShortWatchdog&) = delete;
-  ShortWatchdog& operator=(const ShortWatchdog&) = delete;
-  ~ShortWatchdog() { write_text(kPath, usual_); }
-
- private:
-  static constexpr const char* kPath = "/sys/module/npu/parameters/watchdog_ms";
-  std::string usual_;
+struct ShortWatchdog : ModuleParameter {
+  ShortWatchdog() : ModuleParameter("watchdog_ms", 1000) {}
 };
 
 // A client with a job that runs, one behind it, and one that waits on another queue, and with
@@ -198,10 +164,10 @@ TEST(Pci, ProbeOfASilentDeviceTimesOutAndCanBeRepeated) {
   const BusDevice device(0);
   {
     const ShortWatchdog watchdog;
-    control("STOP", "device", 0);
+    signal_device("STOP", "device", 0);
     device.unbind();
     EXPECT_THROW(device.bind(), Failure);
-    control("CONT", "device", 0);
+    signal_device("CONT", "device", 0);
   }
   rebind(device);
 }
@@ -258,8 +224,7 @@ TEST(FailingProbe, EveryFailedAllocationUnwinds) {
 
 int64_t free_pages_above_4_gib() {
   const std::string zones = read_text("/proc/zoneinfo");
-  const std::string key = "pages free";
-  return std::stoll(zones.substr(zones.find(key, zones.find("Normal")) + key.size()));
+  return number_after(zones.substr(zones.find("Normal")), "pages free");
 }
 
 TEST(HighMemory, DeviceReachesBuffersAbove4GiB) {
@@ -308,7 +273,7 @@ TEST(TwoDevices, ResetOfOneLeavesTheOtherAlone) {
 
 TEST(Recovery, KilledWorkerFailsOnlyTheJobThatItRan) {
   const BusyClient busy(0);
-  control("KILL", "worker", 0);
+  signal_device("KILL", "worker", 0);
 
   EXPECT_EQ(busy.queue.status(1), DRM_NPU_STATUS_HUNG);
   EXPECT_EQ(busy.queue.status(2), DRM_NPU_STATUS_OK);
@@ -322,7 +287,7 @@ TEST(Recovery, StoppedWorkerIsReplacedAndTheWaitingJobRuns) {
   {
     const ShortWatchdog watchdog;
     const uint32_t resets = client.usage().device_resets;
-    control("STOP", "worker", 0);
+    signal_device("STOP", "worker", 0);
     job = queue.submit(Job::nop());
     ASSERT_TRUE(eventually([&] { return client.usage().device_resets > resets; }));
   }
@@ -380,12 +345,22 @@ TEST(Suspend, JobsAndBuffersComeThrough) {
 TEST(Loss, KilledDeviceFailsItsJobs) {
   const ShortWatchdog watchdog;
   BusyClient busy(0);
-  control("KILL", "device", 0);
+  signal_device("KILL", "device", 0);
   busy.expect_device_lost();
 }
 
+// Keeps the device in the middle of a copy until the queue takes no more.
+void copy_without_pause(const Queue& queue, const Buffer& source, const Buffer& target) {
+  constexpr uint64_t kAhead = 128;
+  const std::vector batch(32, Job::copy(source.read(), target.write()));
+  while (queue.submit_all_error(batch) == 0) {
+    const uint64_t submitted = queue.state().submitted;
+    if (submitted > kAhead) queue.wait(submitted - kAhead);
+  }
+}
+
 TEST(Loss, StoppedDeviceThatContinuesChangesNoReusedPage) {
-  constexpr uint64_t kSize = 4 * kMebibyte;
+  constexpr uint64_t kSize = 16 * kMebibyte;
   const ShortWatchdog watchdog;
   const bool local = Client(1).device().transport == DRM_NPU_TRANSPORT_LOCAL;
   {
@@ -393,17 +368,24 @@ TEST(Loss, StoppedDeviceThatContinuesChangesNoReusedPage) {
     const Buffer source = client.filled_buffer(kSeed, kSize);
     const Buffer target = client.create_buffer(kSize);
     const Queue queue = client.create_queue();
-    control("STOP", "device", 1);
-    EXPECT_EQ(queue.run(Job::copy(source.read(), target.write())), DRM_NPU_STATUS_DEVICE_LOST);
+    std::jthread feeder(copy_without_pause, queue, std::cref(source), std::cref(target));
+    EXPECT_TRUE(eventually([&] { return queue.state().completed > 0; }));
+    signal_device("STOP", "device", 1);
+    feeder.join();
+    EXPECT_EQ(queue.status(queue.state().submitted), DRM_NPU_STATUS_DEVICE_LOST);
+    // A new buffer could get the device address that a failed job still writes to.
+    EXPECT_EQ(ioctl_error(client.fd(), DRM_IOCTL_NPU_BO_CREATE, drm_npu_bo_create{kSize}),
+              local ? 0 : ENODEV);
   }
   // Freed pages are the first to be used again.
   const Mapping reused = Mapping::anonymous(8 * kSize);
   fill(reused.bytes(), kSeed + 1);
-  control("CONT", "device", 1);
+  // The worker goes on first, since its supervisor would end it at once.
+  signal_device("CONT", "worker", 1);
+  sleep(1);
+  signal_device("CONT", "device", 1);
   if (local) {
     EXPECT_TRUE(eventually([] { return !node_exists(1); })) << "the service kept a dead device";
-  } else {
-    sleep(1);
   }
   EXPECT_TRUE(holds(reused.bytes(), kSeed + 1));
 }

@@ -40,6 +40,17 @@ void write_text(const std::string& path, const std::string& text) {
   }
 }
 
+int64_t number_after(const std::string& text, const std::string& key) {
+  const size_t position = text.find(key);
+  require(position != std::string::npos, Code::NotFound, "there is no '{}' in: {}", key, text);
+  return std::stoll(text.substr(position + key.size()));
+}
+
+int setting(const char* variable, int fallback) {
+  const char* const value = getenv(variable);
+  return value == nullptr ? fallback : std::stoi(value);
+}
+
 std::vector<std::string> matching_paths(const std::string& pattern) {
   glob_t found{};
   glob(pattern.c_str(), 0, nullptr, &found);
@@ -62,11 +73,19 @@ UniqueFd open_with_module(const std::string& path, const std::string& module) {
   return open_file(path);
 }
 
+std::string real_path(const std::string& path) {
+  std::array<char, PATH_MAX> resolved{};
+  if (realpath(path.c_str(), resolved.data()) == nullptr) fail_errno("cannot follow {}", path);
+  return resolved.data();
+}
+
+std::string sysfs_path(int device_number) {
+  return real_path(formatted("/sys/class/accel/accel{}/device", device_number));
+}
+
 std::string debugfs_path(const std::string& name, int device_number) {
-  std::array<char, PATH_MAX> device;
-  const std::string link = formatted("/sys/class/accel/accel{}/device", device_number);
-  if (realpath(link.c_str(), device.data()) == nullptr) fail_errno("cannot follow {}", link);
-  return formatted("/sys/kernel/debug/accel/{}/{}", basename(device.data()), name);
+  const std::string device = sysfs_path(device_number);
+  return formatted("/sys/kernel/debug/accel/{}/{}", basename(device.c_str()), name);
 }
 
 void inject(const std::string& what, int device_number) {

@@ -17,11 +17,17 @@ bool eventually(const std::function<bool()>& condition);
 
 std::string read_text(const std::string& path);
 void write_text(const std::string& path, const std::string& text);
+int64_t number_after(const std::string& text, const std::string& key);
+// A number from the environment.
+int setting(const char* variable, int fallback);
+std::string real_path(const std::string& path);
 std::vector<std::string> matching_paths(const std::string& pattern);
 UniqueFd open_file(const std::string& path);
 // Loads `module` first if `path` is missing.
 UniqueFd open_with_module(const std::string& path, const std::string& module);
 
+// The folder of the bus's device.
+std::string sysfs_path(int device_number);
 // A file in the driver's debugfs folder.
 std::string debugfs_path(const std::string& name, int device_number = 0);
 // "hang" and "fault" strike the next job that is submitted, and "reset" comes at once.

@@ -117,8 +117,8 @@ void Node::check(int error, const char* action) const {
   if (error == ENODEV) fail_device_lost(path_);
   if (error == ENOSPC) {
     fail(Code::LimitExceeded,
-         "cannot {}: the device is full, or this client has its {} buffers or {} sessions; destroy "
-         "some",
+         "cannot {}: the device or this user's share of it is full, or this client has its {} "
+         "buffers or {} sessions; destroy some",
          action, limits_.buffers, std::min(limits_.queues, limits_.programs));
   }
   errno = error;
@@ -191,8 +191,8 @@ Handle Node::load_program(drm_npu_program_load& load) const {
   require(error != E2BIG, Code::LimitExceeded, "the compiled model has {} bytes, and {} takes {}",
           load.image_size, path_, limits_.image_size);
   require(error != ENOMEM, Code::OutOfMemory,
-          "the model needs {} bytes, and the device is full or this client has used its {}; "
-          "destroy a session",
+          "the model needs {} bytes, and the device or this user's share of it is full, or this "
+          "client has used its {}; destroy a session",
           load.image_size + load.memory_size, limits_.device_memory);
   check(error, "load the model");
   return own(load.program, [this](uint32_t id) {
