@@ -69,7 +69,7 @@ TEST(Declarations, OfASymbolicBatchShowItsNameAndTakeAValue) {
 TEST(Declarations, OfADimensionWithoutAValueNameItsInputAndAxis) {
   const std::vector<std::string> shape{"1", "length"};
   EXPECT_TRUE(gives([&] { load_onnx("Abs", kFloat, shape); }, NPU_INVALID_ARGUMENT,
-                    {"pixels", "axis 1", "length"}));
+                    {"pixels", "axis 1", "--dim length=VALUE"}));
   const Model model = load_onnx("Abs", kFloat, shape, {.flags = NPU_MODEL_ALLOW_UNRUNNABLE});
   EXPECT_EQ(listed(model.input(0).shape()), (std::vector<int64_t>{1, -1}));
   EXPECT_TRUE(gives([&] { model.input(0).size(); }, NPU_INVALID_ARGUMENT, {"pixels", "axis 1"}));

@@ -49,6 +49,9 @@ TEST(Sizes, OfChannelBlocks) {
   const npu_tensor plane = make_tensor("int8", {1, 1, 2048, 288}, "NCHW");
   EXPECT_EQ(size_of(plane), 589824);
   EXPECT_EQ(size_of(plane, {.layout = "blocked", .block = 16}), 9437184);
+  const npu_geometry blocks = TensorInfo(plane).geometry({.layout = "blocked", .block = 16});
+  EXPECT_EQ(listed<int64_t>({blocks.strides, blocks.rank}),
+            (std::vector<int64_t>{9437184, 9437184, 4608, 16, 1}));
   EXPECT_EQ(size_of(plane, {.layout = "device", .block = 16}), 589824);
   EXPECT_EQ(size_of(make_tensor("int8", {2, 10}), {.layout = "blocked", .block = 8}), 32);
 }

@@ -24,6 +24,8 @@ constexpr bool kSanitized = false;
 struct Resources {
   size_t descriptors = matching_paths("/proc/self/fd/*").size();
   int64_t mapped_pages = kSanitized ? 0 : std::stoll(read_text("/proc/self/statm"));
+  int64_t resident_kib = kSanitized ? 0 : number_after(read_text("/proc/self/status"), "RssAnon:");
+  int64_t mappings = kSanitized ? 0 : std::ranges::count(read_text("/proc/self/maps"), '\n');
 };
 
 // The allocator may keep a little of what it was given.
@@ -31,11 +33,14 @@ void expect_no_growth(const Resources& before) {
   const Resources after;
   EXPECT_EQ(after.descriptors, before.descriptors);
   EXPECT_LE(after.mapped_pages, before.mapped_pages + 64);
+  EXPECT_LE(after.resident_kib, before.resident_kib + 512);
+  EXPECT_LE(after.mappings, before.mappings);
 }
 
-// Emulation and sanitizers are slow, and get fewer rounds.
+// Emulation and sanitizers are slow, and get fewer rounds unless NPU_ALL_ROUNDS is 1.
 int rounds(int on_a_host, int emulated) {
-  return in_guest() || kSanitized ? emulated : on_a_host;
+  const bool slow = in_guest() || kSanitized;
+  return slow && setting("NPU_ALL_ROUNDS", 0) == 0 ? emulated : on_a_host;
 }
 
 TEST_F(Lifetimes, ObjectsMayBeDestroyedInAnyOrder) {
@@ -138,6 +143,16 @@ TEST_F(Lifetimes, HighPriorityNeedsAPrivilegeOnlyOnASharedDevice) {
     return npu_session_create(own.get(), model.get(), &options, &session);
   });
   EXPECT_EQ(unprivileged.wait(), is_embedded() ? NPU_OK : NPU_PERMISSION_DENIED);
+}
+
+TEST_F(Lifetimes, AUserWithNoRightToAnyDeviceRunsAModel) {
+  const ModelFile file = scramble_file({1, kElements});
+  Child unprivileged([&] {
+    if (::geteuid() == 0) drop_privileges();
+    const ModelSession session(Model::load_memory(file), Device::open("embedded"), {.threads = 1});
+    return works(session) && std::string_view(session.device_info().name) == "embedded" ? 0 : 1;
+  });
+  EXPECT_EQ(unprivileged.wait(), 0);
 }
 
 TEST_F(Threads, ShareSessionsAndTheirDevice) {
