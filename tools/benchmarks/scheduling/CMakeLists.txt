@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: MIT
-npu_program(scheduling-benchmark npu::npu Threads::Threads)
+npu_program(scheduling-benchmark npu::npu npu_base npu_uapi Threads::Threads)

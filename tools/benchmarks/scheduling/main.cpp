@@ -1,12 +1,20 @@
 // SPDX-License-Identifier: MIT
 // How long a high-priority job waits while low-priority ones keep the default device busy.
+#include <drm/npu_accel.h>
+#include <fcntl.h>
+#include <sys/ioctl.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <deque>
+#include <functional>
 #include <random>
 #include <thread>
 
 #include <npu/npu.hpp>
+
+#include "base/error.h"
+#include "base/unique_fd.h"
 
 namespace {
 
@@ -33,6 +41,39 @@ void flood(const std::stop_token& stop, const Job& job) {
   while (!stop.stop_requested()) job.request.run();
 }
 
+// `run_urgent_job` returns how long the job waited, in nanoseconds.
+void report_waits(const std::string& title, const std::function<int64_t()>& run_urgent_job) {
+  std::mt19937 random(1);
+  std::vector<int64_t> waits(kJobs);
+  for (int64_t& wait : waits) {
+    std::this_thread::sleep_for(std::chrono::microseconds(200 + random() % 1000));
+    wait = run_urgent_job() / 1000;
+  }
+  std::ranges::sort(waits);
+  npu::print_to(stdout, "{}: {} us in the median, {} us at the 99th percentile, {} us at most\n",
+                title, waits[kJobs / 2], waits[kJobs * 99 / 100], waits.back());
+}
+
+template <class Argument>
+Argument call(const npu::UniqueFd& node, unsigned long request, Argument argument) {
+  if (::ioctl(node.get(), request, &argument) != 0) npu::fail_errno("ioctl {:#x}", request);
+  return argument;
+}
+
+// libnpu does not pass on the device's own figure, so these jobs are empty ones, sent directly.
+void report_device_waits(const char* path) {
+  const npu::UniqueFd node(::open(path, O_RDWR | O_CLOEXEC));
+  const uint32_t queue =
+      call(node, DRM_IOCTL_NPU_QUEUE_CREATE, drm_npu_queue_create{DRM_NPU_PRIORITY_HIGH}).queue;
+  const drm_npu_job job{.type = DRM_NPU_JOB_NOP};
+  const drm_npu_submit submit{queue, 0, {reinterpret_cast<uintptr_t>(&job), 1, sizeof job}};
+  report_waits(npu::formatted("{}, from the device seeing a job to its start", path), [&] {
+    const uint64_t sequence = call(node, DRM_IOCTL_NPU_SUBMIT, submit).sequence;
+    const drm_npu_wait wait{.queue = queue, .sequence = sequence, .deadline_ns = INT64_MAX};
+    return call(node, DRM_IOCTL_NPU_WAIT, wait).result.device_wait_ns;
+  });
+}
+
 void measure(const char* flood_path, const char* urgent_path) {
   const npu::Device device = npu::Device::open();
   const npu::Model flood_model = npu::Model::load(flood_path);
@@ -45,16 +86,12 @@ void measure(const char* flood_path, const char* urgent_path) {
 
   const Job urgent(device, npu::Model::load(urgent_path), NPU_PRIORITY_HIGH);
   urgent.request.set_profiling(NPU_PROFILE_JOB);
-  std::mt19937 random(1);
-  std::vector<int64_t> waits(kJobs);
-  for (int64_t& wait : waits) {
-    std::this_thread::sleep_for(std::chrono::microseconds(200 + random() % 1000));
+  const char* const name = device.info().name;
+  report_waits(npu::formatted("{}, from submission to the end, less execution", name), [&] {
     urgent.request.run();
-    wait = urgent.request.profile().queue_ns / 1000;
-  }
-  std::ranges::sort(waits);
-  std::printf("%s: waited %ld us in the median, %ld us at the 99th percentile, %ld us at most\n",
-              device.info().name, waits[kJobs / 2], waits[kJobs * 99 / 100], waits.back());
+    return urgent.request.profile().queue_ns;
+  });
+  if (std::string_view(device.info().transport) != "embedded") report_device_waits(name);
 }
 
 }  // namespace
