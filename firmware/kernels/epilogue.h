@@ -3,7 +3,7 @@
 
 // The end of every kernel: from sums to stored values. For *.vector.cpp files.
 
-#include "firmware/kernels/primitives.h"
+#include "base/primitives.h"
 #include "firmware/kernels/requantizer.h"
 
 namespace npu {
@@ -144,7 +144,7 @@ class FloatClamp {
 
   // A NaN stays one.
   NPU_INLINE_IF_NATIVE Floats operator()(Floats values) const {
-    return at_most(at_least(values, minimum_), maximum_);
+    return bounded(values, minimum_, maximum_);
   }
 
  private:

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "firmware/kernels/integer_lstm.h"
 
+#include "base/primitives.h"
 #include "firmware/kernels/fixed_point_functions.h"
-#include "firmware/kernels/primitives.h"
 
 namespace npu {
 namespace {

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "firmware/kernels/lookup.h"
 
-#include "firmware/kernels/primitives.h"
+#include "base/primitives.h"
 
 namespace npu {
 namespace {

@@ -38,11 +38,10 @@ NPU_INLINE void for_each_row(const Window& window, const std::byte* input, std::
   }
 }
 
-// A NaN on either side is the result.
 template <class Lanes>
 NPU_INLINE Lanes higher(Lanes top, Lanes next) {
   if constexpr (sizeof(hn::TFromV<Lanes>) == sizeof(float)) {
-    return hn::IfThenElse(hn::IsNaN(top), top, at_least(next, top));
+    return larger(top, next);
   } else {
     return hn::Max(top, next);
   }

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstring>
 
-#include "firmware/kernels/primitives.h"
+#include "base/primitives.h"
 
 #define NPU_INLINE_LAMBDA __attribute__((always_inline))
 
@@ -90,20 +90,6 @@ NPU_INLINE void map_row(Output* output, int64_t count, Function function, const 
 
 NPU_INLINE Int32s truncate_to_int(Floats values) {
   return hn::ConvertTo(kFull<int32_t>, values);
-}
-
-// Unlike Min and Max, this keeps a NaN on every instruction set.
-NPU_INLINE Floats bounded(Floats value, Floats lowest, Floats highest) {
-  return at_most(at_least(value, lowest), highest);
-}
-
-// These two give NaN if either side is one.
-NPU_INLINE Floats smaller(Floats left, Floats right) {
-  return hn::IfThenElse(hn::Or(left < right, hn::IsNaN(left)), left, right);
-}
-
-NPU_INLINE Floats larger(Floats left, Floats right) {
-  return hn::IfThenElse(hn::Or(left > right, hn::IsNaN(left)), left, right);
 }
 
 }  // namespace

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
-// The operations that Highway 1.0 lacks: the only code in the firmware that is written per
-// instruction set. A "pixel" is one block of kLanes bytes, so a vector holds four.
+// The operations that Highway 1.0 lacks: the only code that is written per instruction
+// set. A "pixel" is one block of kLanes bytes, so a vector holds four.
 
 #include <cstring>
 
@@ -41,7 +41,7 @@ struct Spilled {
 
 // Adds to each lane the two products of its int16 halves.
 NPU_INLINE_IF_NATIVE Int32s dot2(Int32s sum, Int32s left, Int32s right) {
-  // With the intrinsics for dot products, GCC 12 copies each sum to another register and back.
+  // Unlike the intrinsics, these tie each sum to one register, so no compiler copies it to and fro.
 #if defined(__AVX512VNNI__)
   asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
   return sum;
@@ -49,7 +49,12 @@ NPU_INLINE_IF_NATIVE Int32s dot2(Int32s sum, Int32s left, Int32s right) {
   asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "xm"(right.raw));
   return sum;
 #elif defined(__AVX2__)
-  return sum + Int32s{_mm256_madd_epi16(left.raw, right.raw)};
+  // Left to itself, GCC makes many products first, and then has to spill them.
+  __m256i products;
+  asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+      : "+x"(sum.raw), "=&x"(products)
+      : "x"(left.raw), "xm"(right.raw));
+  return sum;
 #else
   const Spilled<int16_t> lefts(left);
   const Spilled<int16_t> rights(right);
@@ -73,10 +78,12 @@ NPU_INLINE_IF_NATIVE Int32s dot4(Int32s sum, Int32s values, Int32s weights) {
   // vpmaddubsw saturates, so the even and the odd bytes are widened apart.
   const auto words = hn::BitCast(kFull<uint16_t>, values);
   const auto signed_words = hn::BitCast(kFull<int16_t>, weights);
-  const auto lanes = [](auto vector) { return hn::BitCast(kFull<int32_t>, vector); };
-  sum = dot2(sum, lanes(words & hn::Set(kFull<uint16_t>, 0xff)),
-             lanes(hn::ShiftRight<8>(hn::ShiftLeft<8>(signed_words))));
-  return dot2(sum, lanes(hn::ShiftRight<8>(words)), lanes(hn::ShiftRight<8>(signed_words)));
+  const auto products = [](auto left, auto right) {
+    return Int32s{_mm256_madd_epi16(left.raw, right.raw)};
+  };
+  sum += products(words & hn::Set(kFull<uint16_t>, 0xff),
+                  hn::ShiftRight<8>(hn::ShiftLeft<8>(signed_words)));
+  return sum + products(hn::ShiftRight<8>(words), hn::ShiftRight<8>(signed_words));
 #elif defined(__ARM_FEATURE_DOTPROD)
   // sdot takes signed values, so they go in 128 lower and the weights make up for it.
   const int8x16_t lowest = vdupq_n_s8(-128);
@@ -210,6 +217,20 @@ NPU_INLINE Floats at_most(Floats values, Floats bound) {
 #else
   return hn::IfThenElse(values > bound, bound, values);
 #endif
+}
+
+// Unlike Clamp, this keeps a NaN on every instruction set.
+NPU_INLINE Floats bounded(Floats value, Floats lowest, Floats highest) {
+  return at_most(at_least(value, lowest), highest);
+}
+
+// These two give NaN if either side is one.
+NPU_INLINE Floats smaller(Floats left, Floats right) {
+  return hn::IfThenElse(hn::IsNaN(left), left, at_most(right, left));
+}
+
+NPU_INLINE Floats larger(Floats left, Floats right) {
+  return hn::IfThenElse(hn::IsNaN(left), left, at_least(right, left));
 }
 
 // While one of these lives, the next two functions round down. AVX-512 says so in each instruction;
