@@ -8,6 +8,7 @@ namespace {
 
 constexpr uint32_t kSign = 0x8000'0000;
 constexpr uint32_t kInfinity = 0x7f80'0000;
+constexpr uint32_t kQuiet = 0x40'0000;  // as IEEE 754 and the vector units make every NaN
 constexpr uint32_t kHalfInfinity = 0x7c00;
 constexpr uint32_t kHalfSmallestNormal = 0x400;
 // float32 has 13 more fraction bits than float16, and its exponent's bias is 112 higher.
@@ -25,6 +26,7 @@ float from_float16(uint16_t bits) {
   const uint32_t magnitude = bits & 0x7fffU;
   uint32_t wide = (magnitude << kExtraBits) + kExtraBias;
   if (magnitude >= kHalfInfinity) wide |= kInfinity;
+  if (magnitude > kHalfInfinity) wide |= kQuiet;
   if (magnitude < kHalfSmallestNormal) {
     wide = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
   }

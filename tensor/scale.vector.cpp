@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Quantises and dequantises tiles, and widens float16, with the results of the scalar functions.
-#include "base/vector.h"
+#include "base/primitives.h"
+#include "tensor/float16.h"
 #include "tensor/kernels.h"
 #include "tensor/unaligned.h"
 
@@ -13,6 +14,88 @@ constexpr int32_t kRounderBits = 0x4b40'0000;
 // Small enough for that, and far past any stored value.
 constexpr float kSaturated = 0x1p21F;
 
+// The quotient as a whole number of steps, plus kRounder.
+template <class Reals>
+HWY_INLINE Reals rounded_quotient(Reals real, Reals scale) {
+  const hn::DFromV<Reals> tag;
+  const Reals steps = Div(real, scale);
+  const Reals number = IfThenZeroElse(IsNaN(steps), steps);
+  return Add(Clamp(number, Set(tag, -kSaturated), Set(tag, kSaturated)), Set(tag, kRounder));
+}
+
+// Quantises to bytes, four vectors at a time and mostly without dividing. Two factors lie just
+// either side of the scale's reciprocal, so the quotient lies between their exact products. Where
+// those round alike, so does it. Ties, huge values and NaN never do.
+template <class Stored>
+class ByteQuantizer {
+ public:
+  static bool suits(float scale) {
+    return kIsa != Isa::Portable && scale > 0x1p-100F && scale < 0x1p100F;
+  }
+
+  HWY_INLINE ByteQuantizer(float scale, int32_t zero_point)
+      : scale_(Set(kFull<float>, scale)),
+        below_(Set(kFull<float>, (1 - kMargin) / scale)),
+        above_(Set(kFull<float>, (1 + kMargin) / scale)),
+        offset_(Set(kFull<int32_t>, zero_point + kFlip - kRounderBits)) {}
+
+  // Returns how many elements it did, which leaves less than a vector of bytes.
+  HWY_INLINE int64_t run(const std::byte* source, std::byte* destination, int64_t count) const {
+    const int64_t end = count - count % kVectorBytes;
+    for (int64_t done = 0; done < end;) {
+      while (done < end && multiply(source + done * sizeof(float), destination + done)) {
+        done += kVectorBytes;
+      }
+      // One tie suggests more, as in pixels that were centred on 127.5.
+      for (const int64_t until = HWY_MIN(end, done + 256); done < until; done += kVectorBytes) {
+        divide(source + done * sizeof(float), destination + done);
+      }
+    }
+    return end;
+  }
+
+ private:
+  static constexpr float kMargin = 0x1p-21F;
+  static constexpr uint8_t kFlip = hwy::IsSigned<Stored>() ? 128 : 0;
+
+  HWY_INLINE bool multiply(const std::byte* source, std::byte* destination) const {
+    const Floats rounder = Set(kFull<float>, kRounder);
+    Floats rounded[4];
+    Floats doubt = Zero(kFull<float>);
+#pragma GCC unroll 4
+    for (int index = 0; index < 4; ++index) {
+      const Floats real = load(kFull<float>, source + index * kVectorBytes);
+      rounded[index] = MulAdd(real, below_, rounder);
+      doubt = Or(doubt, Sub(MulAdd(real, above_, rounder), rounded[index]));
+    }
+    if (!AllTrue(kFull<int32_t>, BitCast(kFull<int32_t>, doubt) == Zero(kFull<int32_t>))) {
+      return false;
+    }
+    finish(rounded, destination);
+    return true;
+  }
+
+  HWY_INLINE void divide(const std::byte* source, std::byte* destination) const {
+    Floats rounded[4];
+#pragma GCC unroll 4
+    for (int index = 0; index < 4; ++index) {
+      rounded[index] = rounded_quotient(load(kFull<float>, source + index * kVectorBytes), scale_);
+    }
+    finish(rounded, destination);
+  }
+
+  HWY_INLINE void finish(const Floats (&rounded)[4], std::byte* destination) const {
+    const auto steps = [&](int index) { return BitCast(kFull<int32_t>, rounded[index]) + offset_; };
+    const UInt8s bytes = pack_pixels<false>(steps(0), steps(1), steps(2), steps(3));
+    store(kFull<uint8_t>, Xor(bytes, Set(kFull<uint8_t>, kFlip)), destination);
+  }
+
+  Floats scale_;
+  Floats below_;
+  Floats above_;
+  Int32s offset_;
+};
+
 template <class Stored, bool kQuantize, int kCount>
 struct Scaler {
   using Reals = hn::FixedTag<float, kCount>;
@@ -21,10 +104,7 @@ struct Scaler {
 
   static HWY_INLINE hn::Vec<Values> quantize(hn::Vec<Reals> real, hn::Vec<Reals> scale,
                                              hn::Vec<Integers> zero_point) {
-    auto steps = Div(real, scale);
-    steps = IfThenZeroElse(IsNaN(steps), steps);
-    steps = Clamp(steps, Set(Reals(), -kSaturated), Set(Reals(), kSaturated));
-    const auto rounded = BitCast(Integers(), Add(steps, Set(Reals(), kRounder)));
+    const auto rounded = BitCast(Integers(), rounded_quotient(real, scale));
     const auto stored = Add(rounded, Sub(zero_point, Set(Integers(), kRounderBits)));
     return DemoteTo(Values(), Clamp(stored, Set(Integers(), hwy::LimitsMin<Stored>()),
                                     Set(Integers(), hwy::LimitsMax<Stored>())));
@@ -58,9 +138,15 @@ struct Scaler {
       if (columns.step.scale == 0) {
         const auto scale = Set(Reals(), scales[row.scale]);
         const auto zero_point = Set(Integers(), zero_points[row.scale]);
-        for (int64_t column = 0; column < last; column += kCount) {
-          convert(row, column, scale, zero_point);
+        int64_t column = 0;
+        if constexpr (kQuantize && sizeof(Stored) == 1 && kCount == kLanes) {
+          if (columns.extent >= kVectorBytes && ByteQuantizer<Stored>::suits(scales[row.scale])) {
+            column = ByteQuantizer<Stored>(scales[row.scale], zero_points[row.scale])
+                         .run(row.source, row.destination, columns.extent);
+          }
         }
+#pragma GCC unroll 4
+        for (; column < last; column += kCount) convert(row, column, scale, zero_point);
         convert(row, last, scale, zero_point);
         continue;
       }
@@ -86,28 +172,26 @@ void scale(const Transform& transform, const Tile& tile, const Cursor& at) {
   Scaler<Stored, kQuantize, kLanes>::run(transform, rows, columns, at);
 }
 
-template <int kCount>
-void widen(const Transform& transform, const Tile& tile, const Cursor& at) {
+void widen(const Transform& /*transform*/, const Tile& tile, const Cursor& at) {
   const int64_t columns = tile.columns.extent;
-  if constexpr (kCount > 1) {
-    if (columns < kCount) return widen<1>(transform, tile, at);
-  }
-  const hn::FixedTag<float, kCount> reals;
-  const hn::Rebind<int32_t, decltype(reals)> words;
-  const hn::Rebind<uint16_t, decltype(reals)> halves;
+  const hn::FixedTag<hwy::float16_t, kLanes> halves;
   for (int64_t index = 0; index < tile.rows.extent; ++index) {
     const Cursor row = advanced(at, tile.rows.step, index);
-    for (int64_t start = 0; start < columns; start += kCount) {
-      const int64_t column = HWY_MIN(start, columns - kCount);
-      const auto bits = PromoteTo(words, load(halves, row.source + column * sizeof(uint16_t)));
-      const auto magnitude = And(bits, Set(words, 0x7fff));
-      const auto normal = Add(hn::ShiftLeft<13>(magnitude), Set(words, 112 << 23));
-      const auto subnormal = BitCast(words, Mul(ConvertTo(reals, magnitude), Set(reals, 0x1p-24F)));
-      const auto finite = IfThenElse(Lt(magnitude, Set(words, 0x400)), subnormal, normal);
-      const auto infinite =
-          IfThenZeroElse(Lt(magnitude, Set(words, 0x7c00)), Set(words, 0xff << 23));
-      const auto sign = hn::ShiftLeft<16>(Xor(bits, magnitude));
-      store(words, Or(Or(finite, infinite), sign), row.destination + column * sizeof(float));
+    int64_t column = 0;
+    // Highway's emulation knows no infinity.
+    if constexpr (kIsa != Isa::Portable) {
+#pragma GCC unroll 4
+      for (; column + kLanes <= columns; column += kLanes) {
+        store(kFull<float>,
+              PromoteTo(kFull<float>, load(halves, row.source + column * sizeof(uint16_t))),
+              row.destination + column * sizeof(float));
+      }
+    }
+    for (; column < columns; ++column) {
+      uint16_t bits = 0;
+      __builtin_memcpy(&bits, row.source + column * sizeof bits, sizeof bits);
+      const float real = from_float16(bits);
+      __builtin_memcpy(row.destination + column * sizeof real, &real, sizeof real);
     }
   }
 }
@@ -115,7 +199,7 @@ void widen(const Transform& transform, const Tile& tile, const Cursor& at) {
 constexpr ScaleKernels kKernels{
     {scale<int8_t, true>, scale<uint8_t, true>, scale<int16_t, true>, scale<uint16_t, true>},
     {scale<int8_t, false>, scale<uint8_t, false>, scale<int16_t, false>, scale<uint16_t, false>},
-    widen<kLanes>};
+    widen};
 
 }  // namespace
 }  // namespace npu::tiling

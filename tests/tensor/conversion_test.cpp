@@ -4,6 +4,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -255,6 +256,39 @@ TEST(Conversion, QuantisingRoundsToEvenSaturatesAndSendsNanToTheZeroPoint) {
   const std::vector<float> reals{0.25F, 0.75F, -0.25F, -0.75F, 1e30F, -infinity, std::nanf("")};
   EXPECT_EQ(converted<int8_t>(reals, {7}, {kFloat32}, {kInt8}, Quantization::per_tensor(0.5F, 3)),
             (std::vector<int8_t>{3, 5, 3, 1, 127, -128, 3}));
+}
+
+// Long rows multiply in place of dividing, which could go wrong only beside a tie.
+TEST(Conversion, QuantisingEqualsDivisionAroundEveryTie) {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 20; ++trial) {
+    const float scale = std::exp2(std::uniform_real_distribution<float>(-120, 110)(random));
+    const DataType type = trial % 2 == 0 ? kInt8 : kUInt8;
+    const Quantization quantization =
+        Quantization::per_tensor(scale, static_cast<int32_t>(random() % 128));
+    std::vector<float> awkward{INFINITY, -INFINITY, NAN, -0.0F, 3e38F, -0x1.8p23F * scale};
+    for (int step = -260; step < 260; ++step) {
+      const float tie = (static_cast<float>(step) + 0.5F) * scale;
+      awkward.push_back(std::bit_cast<float>(std::bit_cast<uint32_t>(tie) +
+                                             static_cast<uint32_t>(random() % 5 - 2)));
+    }
+    // Each stands alone among plain values, since a doubt about one affects those that follow.
+    std::vector<float> reals(awkward.size() * 512, 7 * scale);
+    for (size_t index = 0; index < awkward.size(); ++index) {
+      reals[index * 512 + random() % 64] = awkward[index];
+    }
+    std::vector<uint8_t> expected(reals.size());
+    std::ranges::transform(reals, expected.begin(), [&](float real) {
+      return quantize(real, scale, quantization.zero_point(), type);
+    });
+    for (const Isa isa : available_isas()) {
+      std::vector<uint8_t> actual(reals.size());
+      Conversion({std::ssize(reals)}, {kFloat32}, {type}, &quantization, isa)
+          .run(reinterpret_cast<const std::byte*>(reals.data()),
+               reinterpret_cast<std::byte*>(actual.data()));
+      ASSERT_TRUE(actual == expected) << "scale " << scale << " on " << isa_name(isa);
+    }
+  }
 }
 
 TEST(Conversion, AnEmptyTensorHasNoWork) {
