@@ -9,17 +9,21 @@
 
 namespace npu {
 
-// The 8-bit kernel loads four neighbouring pixels and interleaves them into a "group": a lane per
-// channel, ready for the byte dot product. It makes a strip of four outputs from a few groups per
-// row, and walks down the image so that each row's groups serve several outputs.
+// The 8-bit kernel interleaves neighbouring pixels into a "group": a lane per channel, ready for a
+// dot product. It makes a strip of four outputs from a few groups per row, and walks down the image
+// so that each row's groups serve several outputs.
 struct DepthwiseStrip {
   int size;  // 3 or 5
   int stride;
+  int group_pixels = 4;  // as bytes, or 2 as int16
+
+  // AVX2 has no exact byte dot product, and widening as it loads costs it nothing.
+  static constexpr int group_pixels_for(Isa isa) { return isa == Isa::Avx2 ? 2 : 4; }
 
   // Pixels between the starts of a row's groups.
-  constexpr int pitch() const { return size == 3 ? 2 : 4; }
+  constexpr int pitch() const { return size == 3 ? 2 : group_pixels; }
   // Groups that one output reads in a row.
-  constexpr int spans() const { return size == 3 ? 1 : 2; }
+  constexpr int spans() const { return size / group_pixels + 1; }
   constexpr int groups() const { return 3 * stride / pitch() + spans(); }
   // Outputs start at different bytes of their first group, and each such phase has its weights.
   constexpr int phases() const { return pitch() / stride; }
@@ -32,14 +36,14 @@ struct DepthwiseStrip {
 inline constexpr int kStripPixels = 4;
 
 // Calls visit.operator()<strip>() for a window that has one.
-template <class Visit>
+template <int kGroupPixels = 4, class Visit>
 [[gnu::always_inline]] inline void with_strip(const Sweep& sweep, const Visit& visit) {
   if (sweep.taps == 3) {
-    if (sweep.stride == 1) return visit.template operator()<DepthwiseStrip{3, 1}>();
-    return visit.template operator()<DepthwiseStrip{3, 2}>();
+    if (sweep.stride == 1) return visit.template operator()<DepthwiseStrip{3, 1, kGroupPixels}>();
+    return visit.template operator()<DepthwiseStrip{3, 2, kGroupPixels}>();
   }
-  if (sweep.stride == 1) return visit.template operator()<DepthwiseStrip{5, 1}>();
-  visit.template operator()<DepthwiseStrip{5, 2}>();
+  if (sweep.stride == 1) return visit.template operator()<DepthwiseStrip{5, 1, kGroupPixels}>();
+  visit.template operator()<DepthwiseStrip{5, 2, kGroupPixels}>();
 }
 
 struct DepthwiseShape {
@@ -47,7 +51,7 @@ struct DepthwiseShape {
   // Each block's packed memory holds a BlockHeader, or for floats just its biases, then the
   // weights.
   int64_t block_bytes = 0;
-  int parts = 1;  // 2 where a weight takes the sum of two signed bytes
+  int parts = 1;  // 2 where a strip takes a weight as the sum of two signed bytes
   uint8_t input_zero_point = 0;
   ByteOutput bytes;
   WordOutput words;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Depthwise convolution on the byte dot product.
+// Depthwise convolution on dot products.
 
 #include <type_traits>
 
@@ -10,7 +10,61 @@
 namespace npu {
 namespace {
 
-// Reads the groups of a strip, with the zero point in place of what lies outside the image.
+constexpr int kGroupPixels = DepthwiseStrip::group_pixels_for(kIsa);
+
+// Both kinds of group take their pixels from an address, with the zero point in place of those that
+// lie outside the image. `inside` has a byte of ones for each of the others.
+class ByteGroup {
+ public:
+  ByteGroup() = default;
+  NPU_INLINE ByteGroup(uint32_t inside, UInt8s /*padding*/)
+      : inside_(hn::MaskFromVec(hn::BitCast(kFull<uint8_t>, hn::Set(kFull<uint32_t>, inside)))) {}
+
+  NPU_INLINE static UInt8s padding(uint8_t zero_point) {
+    return hn::Set(kFull<uint8_t>, zero_point);
+  }
+  NPU_INLINE UInt8s read(const uint8_t* pixels, UInt8s padding) const {
+    const Int32s lanes = interleave_pixels(hn::LoadU(kFull<uint8_t>, pixels));
+    return hn::IfThenElse(inside_, hn::BitCast(kFull<uint8_t>, lanes), padding);
+  }
+  NPU_INLINE static Int32s add(Int32s sum, Int32s group, Int32s weights) {
+    return dot4(sum, group, weights);
+  }
+
+ private:
+  hn::Mask<decltype(kFull<uint8_t>)> inside_;
+};
+
+// For pixels of eight bytes, so that one shuffle of sixteen both pairs and widens them.
+class WordGroup {
+ public:
+  WordGroup() = default;
+  NPU_INLINE WordGroup(uint32_t inside, UInt8s padding) {
+    const uint32_t kept = (inside & 0xff) | (inside & 0xff00) << 8;
+    const auto tag = kFull<uint32_t>;
+    const auto pairs = hn::Iota(tag, 0) * hn::Set(tag, 0x10001) + hn::Set(tag, kLanes << 16);
+    order_ = hn::BitCast(kFull<uint8_t>, pairs | hn::Set(tag, ~kept));
+    outside_ = padding & hn::BitCast(kFull<uint8_t>, hn::Set(tag, ~kept));
+  }
+
+  NPU_INLINE static UInt8s padding(uint8_t zero_point) {
+    return hn::BitCast(kFull<uint8_t>, hn::Set(kFull<uint16_t>, zero_point));
+  }
+  NPU_INLINE UInt8s read(const uint8_t* pixels, UInt8s /*padding*/) const {
+    return hn::TableLookupBytesOr0(hn::LoadDup128(kFull<uint8_t>, pixels), order_) | outside_;
+  }
+  NPU_INLINE static Int32s add(Int32s sum, Int32s group, Int32s weights) {
+    return dot2(sum, group, weights);
+  }
+
+ private:
+  UInt8s order_;  // 255 gives zero
+  UInt8s outside_;
+};
+
+using Group = std::conditional_t<kGroupPixels == 2, WordGroup, ByteGroup>;
+
+// Reads the groups of a strip.
 template <DepthwiseStrip kStrip>
 class GroupReader {
   static constexpr int kGroups = kStrip.groups();
@@ -20,28 +74,24 @@ class GroupReader {
       : first_(column * kLanes),
         pitch_(shape.window.columns.input * kLanes),
         rows_(shape.window.rows.input),
-        padding_(hn::Set(kFull<uint8_t>, shape.input_zero_point)) {
-#pragma GCC unroll 4
+        padding_(Group::padding(shape.input_zero_point)) {
+#pragma GCC unroll 6
     for (int group = 0; group < kGroups; ++group) {
       const int64_t start = column + group * kStrip.pitch();
-      const uint32_t inside =
-          first_bytes(shape.window.columns.input - start) & ~first_bytes(-start);
-      inside_[group] =
-          hn::MaskFromVec(hn::BitCast(kFull<uint8_t>, hn::Set(kFull<uint32_t>, inside)));
+      groups_[group] =
+          Group(first_bytes(shape.window.columns.input - start) & ~first_bytes(-start), padding_);
     }
   }
 
   NPU_INLINE_IF_NATIVE void read(const std::byte* image, int64_t row, Int32s* groups) const {
     const bool inside = static_cast<uint64_t>(row) < static_cast<uint64_t>(rows_);
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int group = 0; group < kGroups; ++group) {
       UInt8s bytes = padding_;
       if (inside) [[likely]] {
-        const UInt8s pixels =
-            hn::LoadU(kFull<uint8_t>, reinterpret_cast<const uint8_t*>(image) + first_ +
-                                          row * pitch_ + group * kStrip.pitch() * kLanes);
-        bytes = hn::IfThenElse(inside_[group],
-                               hn::BitCast(kFull<uint8_t>, interleave_pixels(pixels)), padding_);
+        bytes = groups_[group].read(reinterpret_cast<const uint8_t*>(image) + first_ +
+                                        row * pitch_ + group * kStrip.pitch() * kLanes,
+                                    padding_);
       }
       groups[group] = hn::BitCast(kFull<int32_t>, bytes);
     }
@@ -57,7 +107,7 @@ class GroupReader {
   int64_t pitch_;
   int64_t rows_;
   UInt8s padding_;
-  hn::Mask<decltype(kFull<uint8_t>)> inside_[kGroups];
+  Group groups_[kGroups];
 };
 
 // A block's bias and weights. The few of a small window stay in registers.
@@ -83,7 +133,8 @@ class Filter {
       const int row = index / (kParts * kStrip.spans());
       const int span = index / kParts % kStrip.spans();
       const int vector = kStrip.weight_vector(index % kParts, row, pixel % kStrip.phases(), span);
-      total = dot4(total, rows[row][first_group + span], kHeld ? held_[vector] : stored(vector));
+      total =
+          Group::add(total, rows[row][first_group + span], kHeld ? held_[vector] : stored(vector));
     }
     return total;
   }
@@ -110,7 +161,7 @@ NPU_INLINE void convolve_strip(const GroupReader<kStrip>& reader, const std::byt
   for (int row = 0; row < kKept; ++row) reader.read(image, top + row, rows[row + kStrip.stride]);
 
   for (int64_t done = 0; done < count; ++done, top += kStrip.stride) {
-#pragma GCC unroll 16
+#pragma GCC unroll 20
     for (int index = 0; index < kKept * kGroups; ++index) {
       rows[index / kGroups][index % kGroups] =
           rows[index / kGroups + kStrip.stride][index % kGroups];
@@ -186,9 +237,11 @@ NPU_INLINE void convolve_strips(const DepthwiseShape& shape, const DepthwiseWork
 
 void convolve_bytes(const DepthwiseShape& shape, const DepthwiseWork& work) {
   const RoundingDown rounding(shape.bytes.scaling != Scaling::Even);
-  with_strip(shape.window.columns, [&]<DepthwiseStrip kStrip>() {
-    if (shape.parts == 1) return convolve_strips<kStrip, 1>(shape, work);
-    convolve_strips<kStrip, 2>(shape, work);
+  with_strip<kGroupPixels>(shape.window.columns, [&]<DepthwiseStrip kStrip>() {
+    if constexpr (kGroupPixels == 4) {
+      if (shape.parts == 2) return convolve_strips<kStrip, 2>(shape, work);
+    }
+    convolve_strips<kStrip, 1>(shape, work);
   });
 }
 

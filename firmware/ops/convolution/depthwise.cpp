@@ -13,9 +13,9 @@ namespace {
 // The input rows of a band stay in the first-level cache while its strips go by.
 constexpr int64_t kBandBytes = 24 << 10;
 
-DepthwiseStrip strip_of(const Layer& layer) {
+DepthwiseStrip strip_of(const Layer& layer, Isa isa) {
   return {static_cast<int>(layer.window.columns.taps),
-          static_cast<int>(layer.window.columns.stride)};
+          static_cast<int>(layer.window.columns.stride), DepthwiseStrip::group_pixels_for(isa)};
 }
 
 bool suits_strips(const Layer& layer) {
@@ -28,8 +28,8 @@ bool suits_strips(const Layer& layer) {
          columns.reach() <= columns.before + columns.input + kDepthwisePadding;
 }
 
-DepthwiseKernel kernel_for(const Layer& layer, Isa isa) {
-  if (suits_strips(layer)) return kernels_for<DepthwiseStripKernels>(isa).bytes;
+DepthwiseKernel kernel_for(const Layer& layer, bool strips, Isa isa) {
+  if (strips) return kernels_for<DepthwiseStripKernels>(isa).bytes;
   const auto& kernels = kernels_for<DepthwiseLaneKernels>(isa);
   if (layer.is_float()) return kernels.floats;
   return layer.input_type == kInt16 ? kernels.words : kernels.bytes;
@@ -58,22 +58,25 @@ void pack_floats(const Layer& layer, Elements elements, int lanes, int64_t chann
   for (int64_t tap = 0; tap < taps; ++tap) packed[(1 + tap) * lanes] = weights[tap];
 }
 
-void pack_strip(const Layer& layer, int parts, Elements elements, int lanes, int64_t channel,
+void pack_strip(const Layer& layer, int parts, Elements elements, Isa isa, int64_t channel,
                 std::byte* block) {
-  const DepthwiseStrip strip = strip_of(layer);
+  const DepthwiseStrip strip = strip_of(layer, isa);
+  const int lanes = lanes_of(isa);
   const int64_t lane = channel % lanes;
-  auto* weights = reinterpret_cast<int8_t*>(block) + 4 * (kHeaderVectors * lanes + lane);
+  auto* weights = reinterpret_cast<uint32_t*>(block) + kHeaderVectors * lanes + lane;
+  const int bits = 32 / strip.group_pixels;
   int64_t bias = layer.integer_bias(elements, channel);
   for (int row = 0; row < strip.size; ++row) {
     for (int column = 0; column < strip.size; ++column) {
       int32_t weight = layer.weight(elements, channel, row * strip.size + column);
       bias -= weight * layer.input_zero_point;
       for (int part = 0; part < parts; ++part) {
-        const int8_t byte = take_part(weight);
+        const uint32_t value =
+            bits == 8 ? static_cast<uint8_t>(take_part(weight)) : weight & 0xffff;
         for (int phase = 0; phase < strip.phases(); ++phase) {
-          const int position = phase * strip.stride + column;
-          weights[strip.weight_vector(part, row, phase, position / 4) * 4 * lanes + position % 4] =
-              byte;
+          const int position = (phase * strip.stride + column) * bits;
+          weights[strip.weight_vector(part, row, phase, position / 32) * lanes] |= value
+                                                                                   << position % 32;
         }
       }
     }
@@ -81,11 +84,10 @@ void pack_strip(const Layer& layer, int parts, Elements elements, int lanes, int
   reinterpret_cast<int32_t*>(block)[lane] = static_cast<int32_t>(bias);
 }
 
-Place pack(const Layer& layer, const DepthwiseShape& shape, Plan& plan) {
+Place pack(const Layer& layer, const DepthwiseShape& shape, bool strips, Plan& plan) {
   const Isa isa = plan.isa();
   const int lanes = plan.block();
   const int64_t blocks = divide_up(layer.channels, lanes);
-  const bool strips = suits_strips(layer);
   return plan.prepared(blocks * shape.block_bytes, layer.parameters, blocks,
                        [=](Elements elements, std::byte* packed, int64_t block) {
                          packed += block * shape.block_bytes;
@@ -95,7 +97,7 @@ Place pack(const Layer& layer, const DepthwiseShape& shape, Plan& plan) {
                            if (layer.is_float()) {
                              pack_floats(layer, elements, lanes, channel, packed);
                            } else if (strips) {
-                             pack_strip(layer, shape.parts, elements, lanes, channel, packed);
+                             pack_strip(layer, shape.parts, elements, isa, channel, packed);
                            } else {
                              pack_integers(layer, elements, lanes, channel, packed);
                            }
@@ -103,15 +105,16 @@ Place pack(const Layer& layer, const DepthwiseShape& shape, Plan& plan) {
                        });
 }
 
-DepthwiseShape shape_of(const Layer& layer, int lanes) {
+DepthwiseShape shape_of(const Layer& layer, bool strips, Isa isa) {
+  const int lanes = lanes_of(isa);
   DepthwiseShape shape{.window = layer.window,
                        .block_bytes = (1 + layer.window.taps()) * 4 * lanes,
                        .minimum = layer.minimum,
                        .maximum = layer.maximum};
   if (layer.is_float()) return shape;
-  shape.parts = layer.weight_parts();
-  const int64_t weights = suits_strips(layer) ? strip_of(layer).weight_vector(shape.parts, 0, 0, 0)
-                                              : layer.window.taps();
+  shape.parts = DepthwiseStrip::group_pixels_for(isa) == 2 ? 1 : layer.weight_parts();
+  const int64_t weights =
+      strips ? strip_of(layer, isa).weight_vector(shape.parts, 0, 0, 0) : layer.window.taps();
   shape.block_bytes = (kHeaderVectors + weights) * 4 * lanes;
   shape.words = layer.words;
   shape.input_zero_point = static_cast<uint8_t>(layer.input_zero_point);
@@ -144,9 +147,10 @@ bool suits_depthwise(const Layer& layer) {
 }
 
 void lower_depthwise(const Layer& layer, Plan& plan) {
-  const DepthwiseShape shape = shape_of(layer, plan.block());
+  const bool strips = suits_strips(layer);
+  const DepthwiseShape shape = shape_of(layer, strips, plan.isa());
   const Window& window = layer.window;
-  const DepthwiseKernel kernel = kernel_for(layer, plan.isa());
+  const DepthwiseKernel kernel = kernel_for(layer, strips, plan.isa());
 
   const int64_t pixel_bytes = plan.block() * layer.input_type.bytes();
   const int64_t row_bytes = window.columns.input * pixel_bytes;
@@ -159,7 +163,7 @@ void lower_depthwise(const Layer& layer, Plan& plan) {
   const int64_t bands = divide_up(window.rows.output, band_rows);
   const int64_t blocks = divide_up(layer.channels, plan.block());
 
-  const Place packed = pack(layer, shape, plan);
+  const Place packed = pack(layer, shape, strips, plan);
   const Place input = plan.read(layer.input, Storage::Blocked);
   const Place output = plan.write(layer.output, Storage::Blocked);
   // A unit is a block of a band, so that threads divide the image as they do in the layers around.
