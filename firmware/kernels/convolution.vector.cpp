@@ -96,15 +96,16 @@ struct ToFloats {
 
 // The band's whole tiles, with their sums in registers throughout. A branch in an epilogue would
 // make GCC keep them in memory.
-template <int kBlocks, class Epilogue>
+template <int kBlocks, class Epilogue, class Start>
 [[gnu::noinline]] void convolve_whole_tiles(const Band& band, const Operands& given,
-                                            const Epilogue& finish, Destination output) {
+                                            const Epilogue& finish, Destination output,
+                                            Start start) {
   using Products = typename Epilogue::Products;
   const Operands operands = given;
   const int pixels = band.pixels;
   for (int first = 0, turn = 0; first + kTilePixels <= pixels; first += kTilePixels) {
     Vector<typename Products::Lane> sums[kBlocks][kTilePixels];
-    multiply<Products>(band, first, operands, kPrefetchBytes + turn * kVectorBytes, sums);
+    multiply<Products>(band, first, operands, kPrefetchBytes + turn * kVectorBytes, sums, start);
     turn = turn + 1 == kBlocks ? 0 : turn + 1;
 #pragma GCC unroll 4
     for (int block = 0; block < kBlocks; ++block) {
@@ -115,12 +116,12 @@ template <int kBlocks, class Epilogue>
 }
 
 // Returns the first pixel that is left.
-template <class Epilogue>
+template <class Epilogue, class Start = FromBiases>
 NPU_INLINE int convolve_in_registers(const Band& band, const Operands& operands,
-                                     const Epilogue& finish, Destination output) {
+                                     const Epilogue& finish, Destination output, Start start = {}) {
   if (band.pixels < kTilePixels) return 0;
   with_blocks(operands.blocks, [&]<int kBlocks>() {
-    convolve_whole_tiles<kBlocks>(band, operands, finish, output);
+    convolve_whole_tiles<kBlocks>(band, operands, finish, output, start);
   });
   return band.pixels / kTilePixels * kTilePixels;
 }
@@ -201,12 +202,42 @@ void convolve_byte_sums(const ConvolutionShape& shape, const ConvolutionWork& wo
                           });
 }
 
+struct FromOutput {
+  Destination output;
+
+  NPU_INLINE const void* operator()(const Operands& /*operands*/, int block, int pixel) const {
+    return output.at<float>(block, pixel);
+  }
+};
+
+// As convolve_in_registers(). Short tiles need weights faster than the second-level cache gives
+// them, so a deep panel goes in slices that fit the first. The sums wait in the output meanwhile,
+// and come out the same.
+template <class Epilogue>
+NPU_INLINE int convolve_in_slices(const Band& band, Operands operands, const Epilogue& finish,
+                                  Destination output) {
+  constexpr int64_t kSliceQuads = 192;
+  if constexpr (kVectorBytes == 32) {
+    if (operands.quads >= 2 * kSliceQuads && band.pixels >= 3 * kTilePixels) {
+      const ToFloats<false> keep{-__builtin_inff(), __builtin_inff(), 0};
+      const int64_t slices = (operands.quads + kSliceQuads - 1) / kSliceQuads;
+      convolve_in_registers(band, operands.take(operands.quads / slices), keep, output);
+      for (int64_t left = slices - 1; left > 1; --left) {
+        convolve_in_registers(band, operands.take(operands.quads / left), keep, output,
+                              FromOutput{output});
+      }
+      return convolve_in_registers(band, operands, finish, output, FromOutput{output});
+    }
+  }
+  return convolve_in_registers(band, operands, finish, output);
+}
+
 template <bool kAdds>
 void convolve_floats(const ConvolutionShape& shape, const ConvolutionWork& work) {
   const ToFloats<kAdds> finish{shape.minimum, shape.maximum, kAdds ? work.addend - work.output : 0};
   for_each_panel<float>(shape, work,
                         [&](const Band& band, const Operands& operands, Destination output) {
-                          const int first = convolve_in_registers(band, operands, finish, output);
+                          const int first = convolve_in_slices(band, operands, finish, output);
                           convolve_in_memory(band, first, operands, finish, output);
                         });
 }
@@ -223,12 +254,10 @@ void convolve_word_tile(const WordOutput& bounds, const Band& band, int first, O
                         Destination output) {
   const int count = band.pixels - first < kTilePixels ? band.pixels - first : kTilePixels;
   WideSums totals[kPanelBlocks][kTilePixels];
-  for (int64_t done = 0, quads = operands.quads; done < quads; done += kSafeWordQuads) {
+  for (int64_t done = 0; operands.quads > 0; done += kSafeWordQuads) {
     StoredTile<int32_t> sums;
-    operands.quads = quads - done < kSafeWordQuads ? quads - done : kSafeWordQuads;
-    multiply_stored<WordProducts>(band, first, operands, sums);
-    operands.offsets += operands.quads;
-    operands.weights += operands.quads * operands.blocks * kVectorBytes;
+    multiply_stored<WordProducts>(band, first,
+                                  operands.take(HWY_MIN(operands.quads, kSafeWordQuads)), sums);
     for (int64_t block = 0; block < operands.blocks; ++block) {
       for (int pixel = 0; pixel < count; ++pixel) {
         const WideSums part = widen_sums(sums[block][pixel]);

@@ -128,6 +128,15 @@ struct Operands {
             reinterpret_cast<const Header*>(packed + panel.headers),
             packed + panel.headers + panel.blocks * sizeof(Header)};
   }
+
+  // Splits off the first `count` quads.
+  NPU_INLINE Operands take(int64_t count) {
+    const Operands taken{offsets, count, blocks, headers, weights};
+    offsets += count;
+    quads -= count;
+    weights += count * blocks * kVectorBytes;
+    return taken;
+  }
 };
 
 template <class Lane>
@@ -137,11 +146,19 @@ NPU_INLINE Vector<Lane> broadcast_quad(const void* quad) {
   return hn::Set(kFull<Lane>, value);
 }
 
+// Says where a sum's first value lies.
+struct FromBiases {
+  NPU_INLINE const void* operator()(const Operands& operands, int block, int /*pixel*/) const {
+    return operands.headers[block].biases;
+  }
+};
+
 // The sums of the tile that starts at a band's `first` pixel. It prefetches one vector in each row
 // of the weights that lie `ahead` bytes on.
-template <class Products, int kPixels, int kBlocks, class Lane = typename Products::Lane>
+template <class Products, int kPixels, int kBlocks, class Start = FromBiases,
+          class Lane = typename Products::Lane>
 NPU_INLINE void multiply(const Band& band, int first, const Operands& operands, int64_t ahead,
-                         Vector<Lane> (&sums)[kBlocks][kPixels]) {
+                         Vector<Lane> (&sums)[kBlocks][kPixels], Start start = {}) {
   const std::byte* windows[kPixels];
 #pragma GCC unroll 8
   for (int pixel = 0; pixel < kPixels; ++pixel) {
@@ -149,7 +166,8 @@ NPU_INLINE void multiply(const Band& band, int first, const Operands& operands, 
 #pragma GCC unroll 4
     for (int block = 0; block < kBlocks; ++block) {
       sums[block][pixel] =
-          hn::BitCast(kFull<Lane>, hn::Load(kFull<int32_t>, operands.headers[block].biases));
+          hn::BitCast(kFull<Lane>, hn::Load(kFull<int32_t>, static_cast<const int32_t*>(start(
+                                                                operands, block, first + pixel))));
     }
   }
   const std::byte* weights = operands.weights;

@@ -11,8 +11,12 @@
 namespace npu::convolution {
 namespace {
 
-// The weights that every tile of the image passes over before the next ones are fetched.
+// A chunk of weights passes over a stretch of the image before the next chunk is fetched. Both stay
+// in a core's second-level cache.
 constexpr int64_t kChunkBytes = 96 << 10;
+constexpr int64_t kStretchBytes = 192 << 10;
+// With fewer, a weight would be fetched for too little work.
+constexpr int64_t kLeastStretchPixels = 32;
 
 struct Input {
   Place place;
@@ -109,6 +113,13 @@ double estimate_nanoseconds(const Layer& layer, const Packing& packing, Isa isa)
   return vectors * pixels * (native ? 0.15 : (isa == Isa::Avx2 ? 0.4 : 2));
 }
 
+// The stretches to divide the image into, where it is read more than once.
+int64_t count_stretches(const Layer& layer, int threads) {
+  const int64_t bytes = layer.window.input_pixels() * layer.channels * layer.input_type.bytes();
+  const int64_t most = layer.window.output_pixels() / kLeastStretchPixels;
+  return std::max<int64_t>(std::min(divide_up(bytes, kStretchBytes), most) / threads, 1);
+}
+
 }  // namespace
 
 void lower_direct(const Layer& layer, Plan& plan) {
@@ -128,22 +139,30 @@ void lower_direct(const Layer& layer, Plan& plan) {
       layer.addend == kAbsent ? Place{} : plan.read(layer.addend, Storage::Blocked);
   const Place output = plan.write(layer.output, Storage::Blocked);
 
-  // A unit is one tile of one chunk of panels.
+  // A unit is one tile of one chunk of panels, and a line of them is a stretch.
   const int64_t tile = kernels.tile_pixels;
   const int64_t pixels = layer.window.output_pixels();
   const int64_t pixel_bytes = plan.block() * layer.output_type.bytes();
-  const int64_t tiles = divide_up(pixels, tile);
   const bool by_pixels = plan.shares_pixels(pixels) || panel_count < plan.threads();
   const int64_t chunk = divide_up(panel_count, round_up(divide_up(packing->bytes(), kChunkBytes),
                                                         by_pixels ? 1 : plan.threads()));
   const int64_t chunks = divide_up(panel_count, chunk);
-  plan.add_step({.units = chunks * tiles,
+  const int64_t stretches =
+      chunks > 1 && layer.groups == 1 ? count_stretches(layer, plan.threads()) : 1;
+  const int64_t tiles = divide_up(divide_up(pixels, tile), stretches);
+  plan.add_step({.units = stretches * chunks * tiles,
                  .nanoseconds = estimate_nanoseconds(layer, *packing, plan.isa()),
-                 .passes = by_pixels ? chunks : 1,
+                 .passes = by_pixels ? stretches * chunks : 1,
                  .run = [=, source = input.place, panels = packing->panels(),
                          kernel = kernel_for(layer, kernels, plan.block())](
                             const Frame& frame, int64_t first, int64_t last) {
                    for_each_line(first, last, tiles, [&](int64_t line, int64_t start, int64_t end) {
+                     if (line >= chunks) {
+                       start += line / chunks * tiles;
+                       end += line / chunks * tiles;
+                       line %= chunks;
+                     }
+                     if (start * tile >= pixels) return;
                      const Panel* panel = &panels[line * chunk];
                      const int64_t at = (panel->first_block * pixels + start * tile) * pixel_bytes;
                      kernel(shape, {frame.at(source), frame.at(packed), frame.at(output + at),

@@ -34,7 +34,7 @@ class Dice {
   std::mt19937 engine;
 };
 
-enum class Kind { Any, Depthwise, WideThreeByThree };
+enum class Kind { Any, Depthwise, WideThreeByThree, LargerThanCaches };
 
 struct Case {
   Shape image;
@@ -117,6 +117,11 @@ Case make_case(int seed, DataType type, Kind kind) {
     layer.attributes = {
         .stride = {1, 1}, .dilation = {1, 1}, .padding = {pad(), pad(), pad(), pad()}};
     layer.image = {dice.between(1, 2), dice.between(8, 11), dice.between(9, 15), layer.filter[3]};
+  }
+  if (kind == Kind::LargerThanCaches) {
+    layer.filter = {dice.between(50, 60), 1, 1, 2600};
+    layer.attributes = {.stride = {1, 1}, .dilation = {1, 1}};
+    layer.image = {1, dice.between(9, 10), dice.between(11, 13), layer.filter[3]};
   }
   layer.clamp = dice.pick({Clamp{}, Clamp{.minimum = 0}, Clamp{-1, 1.5F}});
   layer.blocked_input = dice.one_in(2);
@@ -255,6 +260,11 @@ TEST(Convolution, DepthwiseEqualsItsDefinitionInEveryType) {
 
 TEST(Convolution, WinogradEqualsTheDefinition) {
   expect_definition(kFloat32, Kind::WideThreeByThree, 12);
+}
+
+TEST(Convolution, AnInputLargerThanTheCacheEqualsTheDefinition) {
+  expect_definition(kInt8, Kind::LargerThanCaches, 1);
+  expect_definition(kFloat32, Kind::LargerThanCaches, 2);
 }
 
 TEST(Convolution, TakesOnAnAdditionWithTheSameResult) {
