@@ -23,7 +23,8 @@ Mapping Mapping::anonymous(size_t size) {
 
 Mapping Mapping::working(size_t size) {
   constexpr size_t kHugePage = 2 << 20;
-  const size_t huge = (size + kHugePage * 3 / 4) / kHugePage * kHugePage;
+  // The last huge page may be partly empty, by at most a quarter of the whole.
+  const size_t huge = (size + std::min(size / 4, kHugePage * 3 / 4)) / kHugePage * kHugePage;
   if (huge == 0)
     return {size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1};
   size = std::max(huge, (size + getpagesize() - 1) / getpagesize() * getpagesize());
@@ -33,6 +34,7 @@ Mapping Mapping::working(size_t size) {
   ::munmap(mapping.data() + head + size, kHugePage - head);
   mapping.bytes_ = mapping.bytes_.subspan(head, size);
   ::madvise(mapping.data(), huge, MADV_HUGEPAGE);
+  ::madvise(mapping.data() + huge, size - huge, MADV_POPULATE_WRITE);
   return mapping;
 }
 
