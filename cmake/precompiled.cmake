@@ -1,6 +1,5 @@
 # SPDX-License-Identifier: MIT
-# Half of a file's compile time goes to the same few headers, so they are compiled once. The linter
-# reads each file without them, which shows a missing include.
+# Half of a file's compile time goes to the same few headers, so they are compiled once.
 
 # npu_precompile(name [header...]): for the targets in this folder and below it.
 function(npu_precompile name)
@@ -11,7 +10,6 @@ function(npu_precompile name)
   target_precompile_headers(${name} PRIVATE
     <algorithm> <array> <cmath> <format> <functional> <map> <memory> <numeric> <optional> <span>
     <string> <vector> <npu_program_generated.h> ${ARGN})
-  set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
   set(npu_precompiled ${name})
   return(PROPAGATE npu_precompiled)
 endfunction()
