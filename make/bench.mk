@@ -2,17 +2,18 @@
 # docs/performance.md describes these. BENCH_FLAGS goes to tools/benchmarks/peers, as in:
 #   make bench-peers BENCH_FLAGS='--threads 2 kws'
 
-.PHONY: bench bench-peers bench-library
+.PHONY: bench bench-peers bench-library bench-hub
 
 PEERS = PYTHONPATH=$(BUILD)/python "$$(scripts/python-env bench)/bin/python" -B tools/benchmarks/peers
 
-bench: BENCH_FLAGS = --chart docs/speed.svg
-bench: bench-peers bench-library bench-driver
-	@$(PEERS) --only runs --threads 2
-	@for isa in avx-vnni avx2; do \
-	  if grep -qw "$$(echo $$isa | tr - _)" /proc/cpuinfo; then \
-	    NPU_ISA=$$isa $(PEERS) --only runs || exit; \
-	  fi; \
+bench: BENCH_FLAGS = --chart docs
+bench: bench-peers bench-library bench-driver bench-hub
+	@$(PEERS) --only runs --threads 2 --rounds 5
+	@grep -qw avx512_vnni /proc/cpuinfo && wider=yes; \
+	for isa in avx-vnni avx2; do \
+	  grep -qw "$$(echo $$isa | tr - _)" /proc/cpuinfo || continue; \
+	  [ -z "$$wider" ] || NPU_ISA=$$isa $(PEERS) --only runs --rounds 5 || exit; \
+	  wider=yes; \
 	done
 
 bench-peers: everything python
@@ -21,3 +22,8 @@ bench-peers: everything python
 bench-library: everything
 	@$(BUILD)/bin/npu bench --device embedded $(SMALL_MODEL)
 	@$(BUILD)/bin/conversion-benchmark
+
+# Models from Hugging Face, which no kernel was tuned on.
+bench-hub: everything python
+	@corpus=$$(PYTHONPATH=tests "$$(scripts/python-env hub)/bin/python" -B \
+	  tests/userspace/compiler/onnx/hub_corpus.py) && NPU_CORPUS=$$corpus $(PEERS) --only runs

@@ -9,37 +9,17 @@ import sys
 import application
 import numpy as np
 import pytest
-from ai_edge_litert import interpreter as litert
-from ai_edge_litert import schema_py_generated as schema
+from benchmarks.peers.runners import file_for
 from corpus.test_corpus import CASES, REFUSED
-from tflite_models import serialize
 
 pytestmark = pytest.mark.skipif(not CASES, reason="NPU_CORPUS does not name a folder of models")
 FIRST_CASES = [case for case in CASES if case.folder == case.model.parent]
 
 
-def as_litert_takes_it(model, folder):
-    """LiteRT will not open a file in which a vector names another quantisation axis than 0."""
-    if model.suffix != ".tflite":
-        return model
-    try:
-        litert.Interpreter(str(model))
-        return model
-    except ValueError as error:
-        assert "quantized_dimension must be in range" in str(error)
-    content = schema.ModelT.InitFromPackedBuf(model.read_bytes())
-    for tensor in content.subgraphs[0].tensors:
-        if tensor.quantization and len(tensor.shape) == 1:
-            tensor.quantization.quantizedDimension = 0
-    repaired = folder / f"{model.parent.name}.tflite"
-    repaired.write_bytes(serialize(content))
-    return repaired
-
-
 def command_for(cases, folder):
     command = [sys.executable, "-B", application.__file__]
     for case in cases:
-        command += [as_litert_takes_it(case.model, folder), case.folder, case.name]
+        command += [file_for("LiteRT", case.model, folder), case.folder, case.name]
     return command
 
 

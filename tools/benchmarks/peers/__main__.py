@@ -7,6 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import npu
+from idling import idle_microseconds
 from models import Model, in_new_process, read_corpus, time_runs, time_starts
 from narrowing import NARROW_ISAS, hold_peers_to
 from overheads import time_calls
@@ -63,13 +64,19 @@ def report_scaling() -> None:
         print(line(what, f"{longer / time:.1f}x", f"{larger / memory:.1f}x"), flush=True)
 
 
+def report_idling(models: list[Model], threads: int) -> None:
+    largest = max(models, key=lambda model: model.path.stat().st_size)
+    used = in_new_process(idle_microseconds, largest, threads)
+    print(f"An idle embedded device uses {figure(used)} us of CPU time a second")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("names", nargs="*", help="only the models whose names hold one of these")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--only", choices=["runs", "starts", "calls", "scaling"])
-    parser.add_argument("--chart", type=Path, help="where to write an SVG chart of the runs")
+    parser.add_argument("--chart", type=Path, help="the folder for a chart of the runs")
     options = parser.parse_args()
     if "NPU_CORPUS" not in os.environ:
         parser.error("set NPU_CORPUS to a folder of models; docs/performance.md describes it")
@@ -91,7 +98,9 @@ def main() -> None:
     if options.only in (None, "runs"):
         rows = report_runs(models, options.threads, options.rounds)
         if options.chart:
-            options.chart.write_text(chart(rows))
+            (options.chart / f"speed-{isa}.svg").write_text(chart(rows))
+        print()
+        report_idling(models, options.threads)
     if options.only in (None, "starts"):
         print()
         report_starts(models)

@@ -25,7 +25,7 @@ def libnpu() -> Loader:
 
 def file_for(peer: str, path: Path, folder: Path) -> Path:
     """The model as `peer` takes it. LiteRT insists that a rank-1 tensor's scales name axis 0."""
-    if peer != "LiteRT":
+    if peer != "LiteRT" or path.suffix != ".tflite":
         return path
     import flatbuffers
     from ai_edge_litert import schema_py_generated as schema
@@ -42,8 +42,9 @@ def file_for(peer: str, path: Path, folder: Path) -> Path:
         quantization.quantizedDimension = 0
     builder = flatbuffers.Builder()
     builder.Finish(model.Pack(builder), b"TFL3")
-    (folder / path.name).write_bytes(builder.Output())
-    return folder / path.name
+    repaired = folder / f"{path.parent.name}.tflite"
+    repaired.write_bytes(builder.Output())
+    return repaired
 
 
 def litert() -> Loader:

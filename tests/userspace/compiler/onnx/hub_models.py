@@ -53,6 +53,10 @@ def resnet18():
     return model
 
 
+def sentence_encoder(name):
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx", cache_dir=CACHE))
+
+
 @pytest.fixture(scope="module")
 def followed_page(npu, corpus, tmp_path_factory):
     """The folder in which the page's steps ran, and what each `npu run` printed."""
@@ -93,8 +97,7 @@ def test_resnet18_agrees_on_an_unseen_picture(followed_page, corpus, name, toler
 
 @pytest.mark.parametrize(("name", "tolerance"), [("model", 1e-4), ("model_quantized", 0.03)])
 def test_sentence_encoder_agrees_at_a_fixed_length(name, tolerance):
-    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx", cache_dir=CACHE)
     tokens = np.random.default_rng(0).integers(1000, 30000, [2, 32])
     mask = (np.arange(32) < [[32], [19]]).astype(np.int64)
     feeds = [tokens, mask, np.zeros_like(tokens)]
-    compare(Path(path).read_bytes(), feeds, tolerance, batch=2, sequence_length=32)
+    compare(sentence_encoder(name).read_bytes(), feeds, tolerance, batch=2, sequence_length=32)
