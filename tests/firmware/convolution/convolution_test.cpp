@@ -135,6 +135,15 @@ Case make_case(int seed, DataType type, Kind kind) {
   }
   layer.input_data = random_data(type, layer.image.elements(), dice.engine);
   layer.weight_data = random_data(layer.weights.type, layer.filter.elements(), dice.engine);
+  if (kind == Kind::LargerThanCaches && type == kFloat32) {
+    // Such long sums are exact only for whole numbers.
+    for (Data* data : {&layer.input_data, &layer.weight_data, &layer.bias_data}) {
+      std::vector<float> values = from_data<float>(*data);
+      for (float& value : values) value = std::round(value);
+      *data = to_data(values);
+    }
+    layer.clamp = {};
+  }
   return layer;
 }
 
