@@ -34,7 +34,7 @@ NEWEST_VM = $(BUILD)/bin/npu-vm --kernel $(BUILD)/newest/kernel \
 	--module $(BUILD)/newest/module/npu.ko --timeout 900
 
 test-newest-kernel: everything
-	@scripts/install-packages guest newest-kernel
+	@scripts/install-packages guest roots
 	kernel/build-for-newest $(BUILD)/newest
 	for transport in pci local; do \
 		$(NEWEST_VM) --transport $$transport -- \
