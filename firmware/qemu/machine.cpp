@@ -13,6 +13,7 @@ constexpr uint64_t kMebibyte = uint64_t{1} << 20;
 constexpr uint64_t kSplitSize = 0xb0000000;
 constexpr uint64_t kLowSize = uint64_t{2} << 30;
 constexpr uint64_t kHighAddress = uint64_t{4} << 30;
+constexpr uint64_t kVirtAddress = uint64_t{1} << 30;
 
 void check_ram_size(uint64_t size) {
   require(size > 0 && size % kMebibyte == 0, Code::InvalidArgument,
@@ -21,18 +22,22 @@ void check_ram_size(uint64_t size) {
 
 }  // namespace
 
-std::vector<RamRegion> q35_ram_table(uint64_t ram_size) {
+std::vector<RamRegion> board_ram_table(Board board, uint64_t ram_size) {
   check_ram_size(ram_size);
+  if (board == Board::Virt) return {{kVirtAddress, 0, ram_size}};
   if (ram_size < kSplitSize) return {{0, 0, ram_size}};
   return {{0, 0, kLowSize}, {kHighAddress, kLowSize, ram_size - kLowSize}};
 }
 
-std::vector<std::string> q35_arguments(std::string_view ram_file, uint64_t ram_size) {
+std::vector<std::string> board_arguments(Board board, std::string_view ram_file,
+                                         uint64_t ram_size) {
   check_ram_size(ram_size);
   const std::string size = formatted("{}M", ram_size / kMebibyte);
   const std::string backend = formatted("memory-backend-file,id=ram,share=on,size={},mem-path={}",
                                         size, escape_qemu_value(ram_file));
-  return {"-machine", "q35,memory-backend=ram", "-m", size, "-object", backend};
+  const std::string machine =
+      formatted("{},memory-backend=ram", board == Board::Virt ? "virt" : "q35");
+  return {"-machine", machine, "-m", size, "-object", backend};
 }
 
 std::vector<std::string> qemu_device_arguments(std::string_view socket, int index) {

@@ -18,10 +18,13 @@ struct RamRegion {
   uint64_t size = 0;
 };
 
+// QEMU's machines for x86-64 and for arm64.
+enum class Board { Q35, Virt };
+
 // These fail unless `ram_size` is a whole number of MiB.
-std::vector<RamRegion> q35_ram_table(uint64_t ram_size);
+std::vector<RamRegion> board_ram_table(Board board, uint64_t ram_size);
 // They leave out -smp, whose maxcpus must be at least 2 or QEMU drops the guest's barriers.
-std::vector<std::string> q35_arguments(std::string_view ram_file, uint64_t ram_size);
+std::vector<std::string> board_arguments(Board board, std::string_view ram_file, uint64_t ram_size);
 
 // The device gets the id npu<index>, and a root port of its own so that it can be unplugged.
 std::vector<std::string> qemu_device_arguments(std::string_view socket, int index);

@@ -4,6 +4,7 @@
 import os
 from pathlib import Path
 
+import pytest
 from support.manual import DIGITS, ROOT, block_with, run, shell
 
 INIT = """#!/bin/busybox sh
@@ -46,3 +47,11 @@ def test_the_script_gives_a_guest_the_device(reader, build):
     )
     assert "10 of 10 right, on device /dev/accel/accel0" in output
     assert not list(reader.glob("npu.*"))
+
+
+@pytest.mark.parametrize(("machine", "start"), [("q35", "0x0"), ("virt", "0x40000000")])
+def test_the_arguments_and_the_ram_table_follow_the_machine(build, machine, start):
+    device = [build / "bin/npu-device", "--socket", "s", "--ram-file", "r", "--ram-size", "1G"]
+    device += ["--machine", machine]
+    assert f"{machine},memory-backend=ram" in run(*device, "--print-qemu-arguments").split()
+    assert run(*device, "--print-ram-table") == f"{start}:0x0:0x40000000\n"

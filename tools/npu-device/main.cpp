@@ -19,6 +19,7 @@ struct Options {
   std::string socket;
   std::string ram_file;
   uint64_t ram_size = 0;
+  std::string machine = "q35";
   std::vector<std::tuple<uint64_t, uint64_t, uint64_t>> ram_regions;
   int index = 0;
   bool print_arguments = false;
@@ -28,6 +29,8 @@ struct Options {
   int threads = 0;
   int64_t memory = 0;
   int poll_us = 50;
+
+  Board board() const { return machine == "virt" ? Board::Virt : Board::Q35; }
 };
 
 void declare_options(CLI::App& app, Options& options) {
@@ -35,10 +38,13 @@ void declare_options(CLI::App& app, Options& options) {
   auto* socket = app.add_option("--socket", options.socket, "Listen here for QEMU");
   auto* ram_file =
       app.add_option("--ram-file", options.ram_file, "The file behind the guest's RAM");
-  auto* ram_size =
-      app.add_option("--ram-size", options.ram_size, "The RAM of a q35 guest, such as 4G")
-          ->transform(size)
-          ->type_name("SIZE");
+  auto* ram_size = app.add_option("--ram-size", options.ram_size, "The guest's RAM, such as 4G")
+                       ->transform(size)
+                       ->type_name("SIZE");
+  app.add_option("--machine", options.machine, "QEMU's machine: q35 for x86-64, virt for arm64")
+      ->check(CLI::IsMember({"q35", "virt"}))
+      ->capture_default_str()
+      ->needs(ram_size);
   app.add_option("--ram-region", options.ram_regions, "For other machines: one region of RAM")
       ->type_name("ADDRESS:OFFSET:BYTES")
       ->delimiter(':')
@@ -78,7 +84,7 @@ void declare_options(CLI::App& app, Options& options) {
 }
 
 std::vector<RamRegion> ram_table(const Options& options) {
-  if (options.ram_regions.empty()) return q35_ram_table(options.ram_size);
+  if (options.ram_regions.empty()) return board_ram_table(options.board(), options.ram_size);
   std::vector<RamRegion> table;
   table.reserve(options.ram_regions.size());
   for (const auto& [address, offset, size] : options.ram_regions) {
@@ -92,7 +98,7 @@ void print_arguments(const Options& options) {
     for (const std::string& argument : arguments) std::puts(argument.c_str());
   };
   if (options.index == 0 && options.ram_regions.empty()) {
-    print(q35_arguments(options.ram_file, options.ram_size));
+    print(board_arguments(options.board(), options.ram_file, options.ram_size));
   }
   print(qemu_device_arguments(options.socket, options.index));
 }

@@ -28,10 +28,11 @@ class Console {
   static constexpr size_t kLinesInAll = 500;
 
   static bool is_complaint(std::string_view line) {
-    // Each follows the time stamp. The last catches what the others do not name.
-    constexpr std::array kMarkers{"] WARNING: ",  "] BUG",          "] kernel BUG",
-                                  "] Oops",       "] UBSAN: ",      "] Kernel panic",
-                                  "] INFO: task", "] INFO: trying", "] Call Trace:"};
+    // Each follows the time stamp. The last two, for x86-64 and arm64, catch what the others do not
+    // name.
+    constexpr std::array kMarkers{
+        "] WARNING: ",    "] BUG",        "] kernel BUG",   "] Oops",        "] UBSAN: ",
+        "] Kernel panic", "] INFO: task", "] INFO: trying", "] Call Trace:", "] Call trace:"};
     return std::ranges::any_of(kMarkers, [&](const char* marker) { return line.contains(marker); });
   }
 

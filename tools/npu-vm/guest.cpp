@@ -42,7 +42,7 @@ Boot prepare(const Options& options) {
   const fs::path share = programs.parent_path() / "share/npu";
   const std::string script = share / "scripts/kernel";
 
-  const bool named = options.kernel == "stock" || options.kernel == "debug";
+  const bool named = options.kernel == "stock" || options.kernel == "debug" || options.arm64();
   const std::string kernel = named ? first_line(run_script({script, options.kernel}))
                                    : fs::canonical(options.kernel).string();
   require(fs::exists(kernel + "/vmlinuz"), Code::NotFound,
@@ -64,6 +64,7 @@ Boot prepare(const Options& options) {
                     formatted("devices={}", options.devices),
                     formatted("load={}", options.load),
                     formatted("standalone={}", options.standalone),
+                    formatted("arm64={}", options.arm64()),
                     formatted("terminal={}", terminal),
                     formatted("rows={}", window.ws_row),
                     formatted("columns={}", window.ws_col),

@@ -56,7 +56,8 @@ void wait_for_start(const Process& process, const char* name, Condition started)
 }
 
 // /dev/kvm can exist on a CPU that cannot virtualise, and a guest then hangs.
-bool can_use_kvm() {
+bool can_use_kvm(const Options& options) {
+  if (options.arm64()) return false;
   std::ifstream cpus("/proc/cpuinfo");
   for (std::string word; cpus >> word;) {
     if (word == "vmx" || word == "svm") return access("/dev/kvm", R_OK | W_OK) == 0;
@@ -65,21 +66,23 @@ bool can_use_kvm() {
 }
 
 Arguments cpu_arguments(const Options& options) {
-  const bool kvm = can_use_kvm();
-  // Five levels of page tables only slow emulation down. Where it can have but one CPU, QEMU drops
-  // the guest's barriers, which the device relies on.
+  const bool kvm = can_use_kvm(options);
+  // Five levels of page tables, pointer authentication and SVE only slow emulation down.
+  const char* emulated = options.arm64() ? "cortex-a76" : "max,la57=off";
+  // Where it can have but one CPU, QEMU drops the guest's barriers, which the device relies on.
   return {"-accel", kvm ? "kvm" : "tcg",
-          "-cpu",   kvm ? "host" : "max,la57=off",
+          "-cpu",   kvm ? "host" : emulated,
           "-smp",   formatted("{},maxcpus={}", options.cpus, std::max(options.cpus, 2))};
 }
 
 std::string kernel_command_line(const Options& options) {
   // A busy host would set off the checks on timers and stalls. A real stall meets the time limit.
   std::string line =
-      "console=ttyS0 printk.time=1 panic=-1 oops=panic mitigations=off kunit.enable=0 "
-      "no_timer_check nosoftlockup rcupdate.rcu_cpu_stall_suppress=1 tsc=nowatchdog";
+      "printk.time=1 panic=-1 oops=panic mitigations=off kunit.enable=0 "
+      "nosoftlockup rcupdate.rcu_cpu_stall_suppress=1";
+  line += options.arm64() ? " console=ttyAMA0" : " console=ttyS0 no_timer_check tsc=nowatchdog";
   // An emulator translates a program again for each address that it is loaded at.
-  if (!can_use_kvm()) line += " norandmaps";
+  if (!can_use_kvm(options)) line += " norandmaps";
   // ACPI's interpreter is very slow under KASAN, and only suspend and unplugging need these parts.
   if (options.kernel == "debug" && !options.standalone) line += " acpi=noirq pnpacpi=off";
   if (!options.show_console) line += " loglevel=5";
@@ -107,11 +110,13 @@ Machine::Machine(const Options& options, const Boot& boot) {
   Process::Setup setup{.inherited = {ram_.get(), boot.initramfs.get(), sockets.fd().get()}};
 
   // Without its default devices, the guest has no network.
-  Arguments command{"qemu-system-x86_64", "-nodefaults", "-no-user-config", "-no-reboot"};
+  Arguments command{options.arm64() ? "qemu-system-aarch64" : "qemu-system-x86_64", "-nodefaults",
+                    "-no-user-config", "-no-reboot"};
   append(command, {"-display", "none", "-kernel", boot.kernel_image});
   append(command, {"-initrd", inherited_path(boot.initramfs)});
   append(command, {"-append", kernel_command_line(options)});
-  append(command, q35_arguments(inherited_path(ram_), options.memory));
+  append(command, board_arguments(options.arm64() ? Board::Virt : Board::Q35, inherited_path(ram_),
+                                  options.memory));
   append(command, cpu_arguments(options));
 
   for (const Channel* channel : {&input, &output, &errors, &console, &control, &monitor_}) {
@@ -145,7 +150,8 @@ void Machine::start_device(const Options& options, const Boot& boot, const Uniqu
                            const std::string& socket) {
   const Process& device = devices_.emplace_back(
       Arguments{boot.device_program, "--socket", socket, "--ram-file", inherited_path(ram_),
-                "--ram-size", std::to_string(options.memory)},
+                "--ram-size", std::to_string(options.memory), "--machine",
+                options.arm64() ? "virt" : "q35"},
       Process::Setup{.inherited = {ram_.get(), socket_folder.get()}});
   wait_for_start(device, "npu-device", [&] { return fs::exists(socket); });
 }

@@ -10,8 +10,9 @@ namespace {
 void describe_options(CLI::App& app, npu::vm::Options& options) {
   app.option_defaults()->always_capture_default();
   app.add_option("--kernel", options.kernel,
-                 "Debian's kernel, one with KASAN and lockdep, or a folder laid out like theirs")
-      ->check(CLI::IsMember({"stock", "debug"}) | CLI::ExistingDirectory);
+                 "Debian's kernel, one with KASAN and lockdep, one for an arm64 guest, or a folder "
+                 "laid out like theirs")
+      ->check(CLI::IsMember({"stock", "debug", "arm64"}) | CLI::ExistingDirectory);
   app.add_option("--transport", options.transport,
                  "Run npu-device on the host as a PCI device, or in the guest as a service")
       ->check(CLI::IsMember({"pci", "local"}));
@@ -38,6 +39,12 @@ void describe_options(CLI::App& app, npu::vm::Options& options) {
   app.add_option("--qemu-argument", options.qemu_arguments, "One more argument for QEMU")
       ->allow_extra_args(false)
       ->default_str("");
+  app.callback([&options] {
+    if (options.arm64() && (options.standalone || options.transport == "local")) {
+      throw CLI::ValidationError("--kernel arm64",
+                                 "works with neither --standalone nor --transport local");
+    }
+  });
   app.footer("After --, the command to run. The default is a shell.");
 }
 

@@ -25,6 +25,7 @@ struct Options {
   Arguments qemu_arguments;
   Arguments command;
 
+  bool arm64() const { return kernel == "arm64"; }
   int pci_devices() const { return transport == "pci" ? devices : 0; }
 };
 

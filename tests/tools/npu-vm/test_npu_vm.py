@@ -184,6 +184,7 @@ def test_the_time_limit_ends_the_guest(npu_vm):
         (["--transport", "usb"], 2, "--transport"),
         (["--memory", "1M"], 2, "--memory"),
         (["--kernel", "/"], 1, "has no vmlinuz"),
+        (["--kernel", "arm64", "--standalone"], 2, "works with neither"),
         (["--standalone", "--", "no-such-program"], 1, "cannot find the program"),
         (["--qemu-argument=-no-such-option", "--", "true"], 1, "QEMU did not start"),
     ],
