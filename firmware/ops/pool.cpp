@@ -80,7 +80,8 @@ void lower(const Node& node, Plan& plan) {
   plan.add_step({.units = rows,
                  .nanoseconds = static_cast<double>(rows * window.columns.output) *
                                 (1 + 0.2 * static_cast<double>(window.taps())),
-                 .workspace = window.columns.input * plan.block() * image.type.bytes(),
+                 .workspace = round_up(window.columns.input * plan.block() * image.type.bytes(),
+                                       kBufferAlignment),
                  .passes = plan.passes_over(node.output()),
                  .run = [=](const Frame& frame, int64_t first, int64_t last) {
                    kernel(shape, frame.at(input), frame.at(output), frame.workspace, first, last);

@@ -206,7 +206,9 @@ class Layer : Sizes {
       load(frame, kInitialOutput, item, outputs, output);
       load(frame, kInitialCell, item, units, cell);
     }
-    const int64_t length = inputs_[kLengths] ? frame.at<int32_t>(inputs_[kLengths])[item] : time;
+    // The caller may still be able to write it, so it is read exactly once.
+    const int64_t length =
+        inputs_[kLengths] ? frame.at<volatile int32_t>(inputs_[kLengths])[item] : time;
     require(length >= 0 && length <= time, Code::InvalidArgument,
             "a sequence's length must be 0 to {}, but is {}", time, length);
     for (int64_t step = first; step < last; ++step) {

@@ -92,7 +92,8 @@ class ByteExponentials {
     constexpr int64_t kLowest = std::numeric_limits<Output>::min();
     constexpr int64_t kHighest = std::numeric_limits<Output>::max();
     const auto probability = [&](int value) {
-      const int64_t product = multiply_q31(scale.value, exponentials_[highest - value]);
+      const int64_t product =
+          multiply_q31(scale.value, exponentials_[steps_between(highest, value)]);
       return static_cast<Output>(std::min(((product + half) >> shift) + kLowest, kHighest));
     };
     if constexpr (sizeof(Output) == 1) {
@@ -116,7 +117,7 @@ class ByteExponentials {
     constexpr int32_t kLowest = std::numeric_limits<Element>::min();
     constexpr int32_t kHighest = std::numeric_limits<Element>::max();
     for (int64_t i = 0; i < depth; ++i) {
-      const int steps = highest - row[i];
+      const int steps = steps_between(highest, row[i]);
       const int64_t value = steps > reach_ ? INT32_MIN : difference(steps) - offset;
       // From Q5 to sixteenths.
       const int32_t sixteenths = rounding_shift(
@@ -128,13 +129,16 @@ class ByteExponentials {
  private:
   static constexpr int kValues = 256;
 
+  // The caller may be able to write a row meanwhile, so `highest` need not be its maximum any more.
+  static uint8_t steps_between(int highest, int value) { return highest - value; }
+
   int32_t difference(int steps) const { return rescale(-steps, to_difference_); }
 
   template <class Input>
   int32_t sum(const Input* row, int64_t depth, int highest) const {
     int64_t total = 0;
-    for (int64_t i = 0; i < depth; ++i) total += terms_[highest - row[i]];
-    return static_cast<int32_t>(std::min<int64_t>(total, INT32_MAX));
+    for (int64_t i = 0; i < depth; ++i) total += terms_[steps_between(highest, row[i])];
+    return static_cast<int32_t>(std::clamp<int64_t>(total, terms_[0], INT32_MAX));
   }
 
   decltype(LookupKernels::bytes) look_up_;
@@ -155,9 +159,10 @@ class WordExponentials {
     int64_t sum = 0;
     for (int64_t i = 0; i < depth; ++i) {
       const int32_t position = std::min(rescale(row[i] - highest, to_position_), 0);
-      output[i] = exponential_(position + INT16_MAX);
-      sum += output[i];
+      sum += output[i] = exponential_(position + INT16_MAX);
     }
+    // It can be less only if the caller has written to the row meanwhile.
+    sum = std::max<int64_t>(sum, 2);
     // The sum is (1 + fraction) * 2^power.
     const int power = static_cast<int>(std::bit_width(static_cast<uint64_t>(sum))) - 1;
     const int64_t fraction = (((sum << 17 >> power) + 1) >> 1) - (1 << 16);

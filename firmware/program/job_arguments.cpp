@@ -23,23 +23,26 @@ class LentBuffer final : public flatbuffers::Allocator {
   explicit LentBuffer(std::byte* memory) : memory_(memory) {}
   uint8_t* allocate(size_t) override { return reinterpret_cast<uint8_t*>(memory_); }
   void deallocate(uint8_t*, size_t) override {}
+  uint8_t* reallocate_downward(uint8_t*, size_t, size_t, size_t, size_t) override {
+    fail(Code::Internal, "a job's arguments outgrew their buffer");
+  }
 
  private:
   std::byte* memory_;
 };
 
+// CreateUninitializedVectorOfStructs() would pad to the structure's size, not to its alignment.
 flatbuffers::Offset<Bindings> write_bindings(flatbuffers::FlatBufferBuilder& builder,
                                              std::span<const RangeBinding> bindings) {
-  format::Binding* written = nullptr;
-  const auto offset = builder.CreateUninitializedVectorOfStructs(bindings.size(), &written);
-  for (const auto& [held, range, picture] : bindings) {
+  const auto write = [](size_t index, format::Binding* written, const RangeBinding* all) {
+    const auto& [held, range, picture] = all[index];
     const format::ElementType type(std::to_underlying(held.type.code), held.type.bits,
                                    held.type.lanes);
     const Layout& layout = held.layout;
-    *written++ =
+    *written =
         format::Binding(layout.strides, layout.order, type, layout.block, range, layout.block_axis);
-  }
-  return offset;
+  };
+  return builder.CreateVectorOfStructs<format::Binding>(bindings.size(), write, bindings.data());
 }
 
 format::PictureExtent encoded(const Picture::Extent& extent) {
@@ -55,18 +58,18 @@ Picture::Extent decoded(const format::PictureExtent& extent) {
 flatbuffers::Offset<Pictures> write_pictures(flatbuffers::FlatBufferBuilder& builder,
                                              std::span<const RangeBinding> inputs, size_t count) {
   if (count == 0) return {};
-  format::PictureBinding* written = nullptr;
-  const auto offset = builder.CreateUninitializedVectorOfStructs(count, &written);
-  for (size_t input = 0; input < inputs.size(); ++input) {
-    if (!inputs[input].picture) continue;
+  const auto write = [inputs](size_t, format::PictureBinding* written, size_t* next) {
+    while (!inputs[*next].picture) ++*next;
+    const size_t input = (*next)++;
     const Picture& picture = *inputs[input].picture;
-    *written++ = format::PictureBinding(
+    *written = format::PictureBinding(
         picture.offsets, picture.pitches, encoded(picture.across), encoded(picture.down),
         picture.mean, picture.deviation, picture.fill, picture.channel_axis, input,
         static_cast<uint8_t>(picture.pixel_format), static_cast<uint8_t>(picture.scaling),
         picture.bt709, picture.full_range, picture.antialias, picture.to_bgr);
-  }
-  return offset;
+  };
+  size_t next = 0;
+  return builder.CreateVectorOfStructs<format::PictureBinding>(count, write, &next);
 }
 
 // The verifier checks the alignment of a vector's length, not of its elements.

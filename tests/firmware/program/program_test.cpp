@@ -5,6 +5,7 @@
 
 #include "firmware/program/checker.h"
 #include "firmware/program/image.h"
+#include "firmware/program/job_arguments.h"
 #include "firmware/program/metadata.h"
 #include "firmware/program/session.h"
 #include "tests/firmware/support/run.h"
@@ -201,6 +202,26 @@ TEST(Session, DeliversOutputsThatAreInputsConstantsOrRepeated) {
     builder.add_output({id});
   }
   EXPECT_EQ(run(std::move(builder).finish(), {values}, {}), std::vector<Data>(4, values));
+}
+
+TEST(JobArguments, FitTheirStatedCapacityWithAnyNumberOfPictures) {
+  for (size_t ports = 1; ports <= 12; ++ports) {
+    for (size_t inputs = 0; inputs <= ports; ++inputs) {
+      for (size_t pictures = 0; pictures <= inputs; ++pictures) {
+        std::vector<RangeBinding> given(ports);
+        for (size_t index = inputs - pictures; index < inputs; ++index) {
+          given[index].picture = Picture{.offsets = {index}};
+        }
+        const std::span all(given);
+        Data buffer(job_arguments_capacity(ports, pictures));
+        const auto encoded = encode_job_arguments({all.first(inputs), all.subspan(inputs)}, buffer);
+        ASSERT_EQ(encoded.data() + encoded.size(), buffer.data() + buffer.size());
+        std::vector<RangeBinding> decoded(ports);
+        decode_job_arguments(encoded, decoded);
+        ASSERT_TRUE(decoded == given);
+      }
+    }
+  }
 }
 
 }  // namespace
