@@ -22,7 +22,7 @@ float floor_divide(float left, float right) {
   return std::floor(left / right);
 }
 float floor_modulo(float left, float right) {
-  return with_sign_of_divisor(std::fmod(left, right), right);
+  return std::copysign(with_sign_of_divisor(std::fmod(left, right), right), right);
 }
 template <auto kFunction>
 void each(const FloatParameters& parameters, const float* left, const float* right, float* output,
@@ -57,6 +57,8 @@ RowFunction float_rows(Kind kind, Isa isa, Clamp clamp) {
                        }};
   };
   constexpr double kScalar = 5;
+  // Long division, by a bit or a few at a time.
+  constexpr double kModulo = 50;
   const auto& kernels = kernels_for<ElementwiseKernels>(isa);
   switch (kind) {
     case Kind::Add:
@@ -80,9 +82,9 @@ RowFunction float_rows(Kind kind, Isa isa, Clamp clamp) {
     case Kind::Power:
       return rows(kernels.power, kScalar);
     case Kind::FloorModulo:
-      return rows(each<floor_modulo>, kScalar);
+      return rows(each<floor_modulo>, kModulo);
     default:
-      return rows(each<::fmodf>, kScalar);
+      return rows(each<::fmodf>, kModulo);
   }
 }
 
@@ -246,8 +248,11 @@ RowFunction binary_rows(const Node& node, const RowCodings& codings) {
         node.operation.clamp == Clamp{}) {
       return word_rows(kind, codings.isa);
     }
-    return integer_rows(
+    RowFunction rows = integer_rows(
         codings, [kind](int64_t left, int64_t right) { return integer_result(kind, left, right); });
+    // Up to a round for each bit of the exponent.
+    if (kind == Kind::Power) rows.element_nanoseconds = 64;
+    return rows;
   }
   std::optional<RowFunction> function;
   if (rounding != format::Rounding::Even) function = fixed_point_rows(kind, codings);

@@ -3,6 +3,7 @@
 
 import ctypes
 import functools
+import hashlib
 import os
 from ctypes import POINTER, byref, c_char_p, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
@@ -93,6 +94,14 @@ def bindings(arrays):
     return (Binding * len(arrays))(*[Binding(array.ctypes.data, array.nbytes) for array in arrays])
 
 
+def keep_as_seed(file):
+    """Leaves a small model in the folder that NPU_SEEDS names, for the fuzzers to start from."""
+    if "NPU_SEEDS" in os.environ and len(file) <= 8192:
+        folder = Path(os.environ["NPU_SEEDS"])
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / hashlib.sha1(file).hexdigest()).write_bytes(file)
+
+
 class Model:
     def __init__(self, file, flags=0, batch=0, **dimensions):
         self.handle = None
@@ -100,7 +109,11 @@ class Model:
         options = Options(
             ctypes.sizeof(Options), flags, batch, (Dimension * len(values))(*values), len(values)
         )
-        self.handle = make("npu_model_load_memory", file, c_size_t(len(file)), byref(options))
+        if isinstance(file, Path):
+            self.handle = make("npu_model_load", bytes(file), byref(options))
+        else:
+            self.handle = make("npu_model_load_memory", file, c_size_t(len(file)), byref(options))
+            keep_as_seed(file)
         self.info = Info.from_address(library.npu_model_get_info(self.handle))
         self.inputs = [self.port("npu_model_input", i) for i in range(self.info.inputs)]
         self.outputs = [self.port("npu_model_output", i) for i in range(self.info.outputs)]

@@ -9,6 +9,7 @@
 
 #include "base/bytes.h"
 #include "firmware/program/program.h"
+#include "userspace/compiler/mapped_files.h"
 
 namespace npu {
 
@@ -19,6 +20,8 @@ struct CompileOptions {
   int64_t batch = 0;
   // Where an ONNX model's external data lies. Empty for a model that has no path.
   std::string folder;
+  // If given, it is told of the files that hold such data.
+  MappedFiles* mapped_files = nullptr;
 };
 
 // Turns the bytes of a .tflite, .onnx or .npu file, told apart by content, into a checked program,

@@ -91,7 +91,7 @@ Quantization repeat_per_phase(const Quantization& source, int64_t groups, int64_
 TensorId with_zero_position(GraphBuilder& builder, TensorId weights) {
   const Shape shape = builder.shape(weights);
   const Encoding encoding = builder.encoding(weights);
-  std::vector<int64_t> zero_points(shape[0]);
+  std::vector<int64_t> zero_points(builder.count_list(shape[0]));
   for (int64_t channel = 0; channel < shape[0]; ++channel) {
     zero_points[channel] = encoding.quantization.zero_point(channel);
   }
@@ -111,6 +111,8 @@ TensorId phase_weights(GraphBuilder& builder, TensorId weights, const Phases& ro
   require(checked_multiply(phases, taps) <= kMostTaps, Code::LimitExceeded,
           "a kernel rounded up to its strides may have {} positions, but has {}", kMostTaps,
           phases * taps);
+  builder.count_list(phases * taps);
+  builder.count_list(phases * std::ssize(builder.tensor(weights).quantization.scales));
   Quantization quantization =
       repeat_per_phase(builder.tensor(weights).quantization, groups, phases);
   std::vector<int64_t> positions;

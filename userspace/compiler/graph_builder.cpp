@@ -7,18 +7,24 @@
 #include "base/mapping.h"
 #include "firmware/program/checker.h"
 #include "firmware/program/limits.h"
+#include "firmware/program/plan.h"
 #include "firmware/program/session.h"
 #include "tensor/conversion.h"
 
 namespace npu {
 namespace {
 
-// Folding may make this much more than the file gave, which covers widening and rearranging
-// weights a few times over.
-constexpr int64_t kFoldingGrowth = 32;
-constexpr int64_t kFoldingAllowance = 256 << 20;
-// Longer work is left to the device, which can be interrupted.
+constexpr int64_t kConstantAllowance = 256 << 20;
+constexpr int64_t kLongestList = 1 << 22;
+constexpr int64_t kListAllowance = 1 << 24;
+constexpr int64_t kListedElementsPerFileByte = 8;
+
+// Longer work is left to the device, which can be interrupted. Times are the planner's estimates.
 constexpr int64_t kFoldingMacs = int64_t{1} << 30;
+constexpr double kFoldingNanoseconds = 200e6;
+constexpr double kFoldingNanosecondsPerWeightByte = 200;
+// Arithmetic on shapes has to be folded, whatever went before it.
+constexpr double kTriflingNanoseconds = 20e3;
 
 // Zeroed bytes, which their first holder may write. Page faults are most of the cost of filling a
 // large constant, and huge pages spare them.
@@ -47,39 +53,13 @@ std::optional<Conversion> as_conversion(const Node& node, Isa isa) {
   return Conversion(input.shape, {input.type}, format, nullptr, isa);
 }
 
-// Runs one operation on constants. Returns nothing if its results depend on state.
-std::vector<Bytes> evaluate(const Program& program, Operation operation) {
-  static const Isa isa = available_isas().front();
-  if (const Node node{program, operation}; node.output().bytes() > 0) {
-    if (const std::optional conversion = as_conversion(node, isa)) {
-      const Bytes result = allocate(node.output().bytes());
-      conversion->run(node.input(0).constant->view.data(), as_argument(result).data);
-      return {result};
-    }
-  }
-  Program alone;
-  std::vector<Argument> inputs;
-  for (TensorId& id : operation.inputs) {
-    if (id == kAbsent) continue;
-    inputs.push_back(as_argument(*program.tensors[id].constant));
-    alone.tensors.push_back(program.tensors[id]);
-    id = static_cast<TensorId>(alone.tensors.size() - 1);
-    alone.inputs.push_back({id});
-  }
-  std::vector<Argument> outputs;
-  std::vector<Bytes> results;
-  for (TensorId& id : operation.outputs) {
-    outputs.push_back(as_argument(results.emplace_back(allocate(program.tensors[id].bytes()))));
-    alone.tensors.push_back(program.tensors[id]);
-    id = static_cast<TensorId>(alone.tensors.size() - 1);
-    alone.outputs.push_back({id});
-  }
-  alone.operations.push_back(std::move(operation));
-
-  const auto executable = std::make_shared<Executable>(alone, Target{isa});
-  if (executable->stateful()) return {};
-  Session(executable).run(inputs, outputs);
-  return results;
+double estimate_nanoseconds(const Program& program, Isa isa) {
+  constexpr double kNanosecondsPerFreshByte = 0.5;
+  const Schedule schedule = Plan::make(program, isa, 1, nullptr);
+  double total = kNanosecondsPerFreshByte *
+                 (schedule.constant_bytes + schedule.workspace_offset + schedule.workspace_bytes);
+  for (const Schedule::Entry& entry : schedule.steps) total += entry.step.nanoseconds;
+  return total;
 }
 
 // The axis of `to` that runs through the same elements as `axis` of `from`.
@@ -95,7 +75,41 @@ int matching_axis(const Shape& from, int axis, const Shape& to) {
 
 }  // namespace
 
+size_t GraphBuilder::count_list(int64_t elements) {
+  require(elements <= kLongestList, Code::LimitExceeded,
+          "a table of positions or weights may have {} elements, but needs {}", kLongestList,
+          elements);
+  listed_elements_ += elements;
+  require_within_limits();
+  return elements;
+}
+
+void GraphBuilder::require_within_limits() const {
+  const int64_t limit = kListAllowance + kListedElementsPerFileByte * file_bytes_;
+  require(listed_elements_ <= limit, Code::LimitExceeded,
+          "tables, scales and names worked out from the model's {} bytes reach {} elements; the "
+          "limit is {}",
+          file_bytes_, listed_elements_, limit);
+  require_room(0);
+}
+
+// Constants that share their elements count once.
+void GraphBuilder::require_room(int64_t more_bytes) const {
+  const int64_t bytes = given_bytes_ + folded_bytes_ + more_bytes;
+  const int64_t limit = kConstantAllowance + growth_ * weight_bytes();
+  require(bytes <= limit, Code::LimitExceeded,
+          "constants computed from the model's {} bytes of weights reach {} bytes; the limit is {}",
+          weight_bytes(), bytes, limit);
+}
+
+void GraphBuilder::set_name(TensorId id, std::string name) {
+  listed_elements_ += std::ssize(name) / 8;
+  program_.tensors.at(id).name = std::move(name);
+}
+
 TensorId GraphBuilder::add_tensor(Tensor tensor) {
+  listed_elements_ += std::ssize(tensor.name) / 8 + std::ssize(tensor.quantization.scales);
+  require_within_limits();
   check_tensor(tensor);
   require(std::ssize(program_.tensors) < limits::kTensors, Code::LimitExceeded,
           "the model has more than {} tensors", limits::kTensors);
@@ -146,7 +160,7 @@ void GraphBuilder::set_source(std::string name, std::string source_operator) {
 }
 
 std::vector<TensorId> GraphBuilder::add_operation(Operation operation,
-                                                  std::vector<Encoding> outputs) {
+                                                  std::vector<Encoding> outputs, bool may_fold) {
   if (operation.name.empty()) operation.name = source_name_;
   if (operation.source_operator.empty()) operation.source_operator = source_operator_;
   const size_t tensors_before = program_.tensors.size();
@@ -167,12 +181,56 @@ std::vector<TensorId> GraphBuilder::add_operation(Operation operation,
       output.shape = shapes[index];
       check_tensor(output);
     }
-    if (fold(operation)) return std::move(operation.outputs);
+    if (may_fold && fold(operation)) return std::move(operation.outputs);
   } catch (...) {
     program_.tensors.resize(tensors_before);
     throw;
   }
   return program_.operations.emplace_back(std::move(operation)).outputs;
+}
+
+// Runs one operation on constants. Returns nothing if its results depend on state, or take long.
+std::vector<Bytes> GraphBuilder::evaluate(Operation operation) {
+  static const Isa isa = available_isas().front();
+  if (const Node node{program_, operation}; node.output().bytes() > 0) {
+    if (const std::optional conversion = as_conversion(node, isa)) {
+      const Bytes result = allocate(node.output().bytes());
+      conversion->run(node.input(0).constant->view.data(), as_argument(result).data);
+      return {result};
+    }
+  }
+  Program alone;
+  std::vector<Argument> inputs;
+  for (TensorId& id : operation.inputs) {
+    if (id == kAbsent) continue;
+    inputs.push_back(as_argument(*program_.tensors[id].constant));
+    alone.tensors.push_back(program_.tensors[id]);
+    id = static_cast<TensorId>(alone.tensors.size() - 1);
+    alone.inputs.push_back({id});
+  }
+  for (TensorId& id : operation.outputs) {
+    alone.tensors.push_back(program_.tensors[id]);
+    id = static_cast<TensorId>(alone.tensors.size() - 1);
+    alone.outputs.push_back({id});
+  }
+  alone.operations.push_back(std::move(operation));
+
+  const double nanoseconds = estimate_nanoseconds(alone, isa);
+  const double left = kFoldingNanoseconds + kFoldingNanosecondsPerWeightByte * weight_bytes() -
+                      folding_nanoseconds_;
+  if (nanoseconds > std::max(left, kTriflingNanoseconds)) return {};
+  folding_nanoseconds_ += nanoseconds;
+
+  std::vector<Argument> outputs;
+  std::vector<Bytes> results;
+  for (const Port& port : alone.outputs) {
+    results.push_back(allocate(alone.tensors[port.tensor].bytes()));
+    outputs.push_back(as_argument(results.back()));
+  }
+  const auto executable = std::make_shared<Executable>(alone, Target{isa});
+  if (executable->stateful()) return {};
+  Session(executable).run(inputs, outputs);
+  return results;
 }
 
 bool GraphBuilder::fold(const Operation& operation) {
@@ -184,15 +242,12 @@ bool GraphBuilder::fold(const Operation& operation) {
   }
   if (count_macs(program_, operation) > kFoldingMacs) return false;
 
-  int64_t bytes = folded_bytes_;
+  int64_t bytes = 0;
   for (const TensorId id : operation.outputs) bytes += tensor(id).bytes();
-  const int64_t limit = kFoldingAllowance + kFoldingGrowth * given_bytes_;
-  require(bytes <= limit, Code::LimitExceeded,
-          "constants computed from the model's {} bytes of weights reach {} bytes; the limit is {}",
-          given_bytes_, bytes, limit);
-  std::vector<Bytes> results = evaluate(program_, operation);
+  require_room(bytes);
+  std::vector<Bytes> results = evaluate(operation);
   if (results.empty()) return false;
-  folded_bytes_ = bytes;
+  folded_bytes_ += bytes;
   for (size_t index = 0; index < results.size(); ++index) {
     held_[results[index].view.data()] = results[index];
     program_.tensors[operation.outputs[index]].constant = std::move(results[index]);

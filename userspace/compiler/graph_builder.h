@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <string>
 #include <unordered_map>
@@ -21,6 +22,18 @@ struct Encoding {
 // so an importer can carry on and report every node that it cannot take.
 class GraphBuilder {
  public:
+  // Constants may come to 256 MiB, plus `growth` times those that were given. The default covers
+  // widening and rearranging weights a few times over.
+  explicit GraphBuilder(int64_t growth = 64) : growth_(growth) {}
+
+  // An importer's own tables count as given, so it also states the size of its files. That bounds
+  // all the memory and time that the builder lets a model take.
+  void set_file_bytes(int64_t bytes) { file_bytes_ = bytes; }
+  // For a list whose length the model decides, before it is worked out. Returns `elements`.
+  size_t count_list(int64_t elements);
+  // Fails once a limit has been passed, after which no further node is worth trying.
+  void require_within_limits() const;
+
   // The port's `tensor` is filled in.
   TensorId add_input(Port port, const Shape& shape, Encoding encoding);
   void add_output(Port port);
@@ -34,8 +47,9 @@ class GraphBuilder {
   void set_source(std::string name, std::string source_operator);
 
   // Fills in the operation's outputs, and its source if it has none. If every input is constant,
-  // the operation runs now and its outputs are constants.
-  std::vector<TensorId> add_operation(Operation operation, std::vector<Encoding> outputs);
+  // the operation runs now and its outputs are constants, unless that would take long.
+  std::vector<TensorId> add_operation(Operation operation, std::vector<Encoding> outputs,
+                                      bool may_fold = true);
 
   // One output, encoded as given.
   template <class Attributes>
@@ -60,11 +74,9 @@ class GraphBuilder {
   const Tensor& tensor(TensorId id) const { return program_.tensors.at(id); }
   Shape shape(TensorId id) const { return tensor(id).shape; }
   Encoding encoding(TensorId id) const { return {tensor(id).type, tensor(id).quantization}; }
-  void set_name(TensorId id, std::string name) { program_.tensors.at(id).name = std::move(name); }
+  void set_name(TensorId id, std::string name);
   // What has been added so far.
   const Program& program() const { return program_; }
-  // Of all constants so far, given or computed. Those that share their elements count once.
-  int64_t constant_bytes() const { return given_bytes_ + folded_bytes_; }
 
   // Returns the checked program, without what no output depends on.
   Program finish() &&;
@@ -73,6 +85,9 @@ class GraphBuilder {
   TensorId add_tensor(Tensor tensor);
   Bytes hold(Bytes elements, int64_t alignment);
   bool fold(const Operation& operation);
+  std::vector<Bytes> evaluate(Operation operation);
+  int64_t weight_bytes() const { return std::min(given_bytes_, file_bytes_); }
+  void require_room(int64_t more_bytes) const;
 
   Program program_;
   std::string source_name_;
@@ -81,6 +96,11 @@ class GraphBuilder {
   std::unordered_map<const std::byte*, Bytes> held_;
   int64_t folded_bytes_ = 0;
   int64_t given_bytes_ = 0;
+  int64_t growth_;
+  int64_t file_bytes_ = int64_t{1} << 40;
+  // With tensors' scales, and their names at 8 bytes an element.
+  int64_t listed_elements_ = 0;
+  double folding_nanoseconds_ = 0;
 };
 
 // Drops the operations and tensors that no output depends on, and renumbers the rest.

@@ -66,23 +66,30 @@ std::string follow_links(const std::string& path) {
   return ::realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : path;
 }
 
-}  // namespace
-
-Bytes read_descriptor(int fd, bool map) {
+struct stat status_of_model(int fd) {
   struct stat status{};
   if (::fstat(fd, &status) != 0) fail_errno("cannot read the model");
   require(!S_ISDIR(status.st_mode), Code::InvalidArgument, "this is a folder, not a model file");
   require(!S_ISCHR(status.st_mode), Code::InvalidArgument, "this is a device, not a model file");
+  check_size(status.st_size);
+  return status;
+}
+
+}  // namespace
+
+Bytes read_descriptor(int fd, bool map) {
+  const struct stat status = status_of_model(fd);
   if (!S_ISREG(status.st_mode)) return read_all(fd, false, 0);
   const auto size = static_cast<size_t>(status.st_size);
-  check_size(size);
   return map ? hold(Mapping(size, PROT_READ, MAP_PRIVATE, fd), size) : read_all(fd, true, size);
 }
 
-Bytes read_path(const char* path) {
+Bytes read_path(const char* path, MappedFiles& mapped_files) {
   const UniqueFd file(::open(path, O_RDONLY | O_CLOEXEC));
   if (!file) fail_errno("cannot open the file");
-  return read_descriptor(file.get(), true);
+  const struct stat status = status_of_model(file.get());
+  return S_ISREG(status.st_mode) ? mapped_files.map(file.get(), status, path)
+                                 : read_all(file.get(), false, 0);
 }
 
 Bytes copy_bytes(std::span<const std::byte> bytes) {

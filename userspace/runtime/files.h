@@ -6,12 +6,13 @@
 #include <string>
 
 #include "base/bytes.h"
+#include "userspace/compiler/mapped_files.h"
 
 namespace npu::runtime {
 
 // All of a regular file, mapped if `map` is set and else copied, or the rest of a stream.
 Bytes read_descriptor(int fd, bool map);
-Bytes read_path(const char* path);
+Bytes read_path(const char* path, MappedFiles& mapped_files);
 Bytes copy_bytes(std::span<const std::byte> bytes);
 
 // The file that `path` leads to holds either what it held or all of `bytes`, even after a crash.

@@ -122,7 +122,9 @@ std::shared_ptr<const Model> Model::load(const Bytes& file, const CompileOptions
   Origin origin;
   try {
     if (is_image(file.view)) origin = {.image = file, .equals_image = options.batch == 0};
-    return std::make_shared<Model>(compile(file, options), origin);
+    Program program = compile(file, options);
+    if (options.mapped_files != nullptr) origin.files = *options.mapped_files;
+    return std::make_shared<Model>(std::move(program), std::move(origin));
   } catch (const Failure& failure) {
     if (!allow_unrunnable) throw;
     origin = {.refusal = {failure.code(), failure.what()}};
@@ -140,12 +142,15 @@ const Program& Model::program() const {
 }
 
 const Program& Model::verified_program() const {
+  origin_.files.require_unchanged();
   if (origin_.image) verify_constants(origin_.image->view);
   return program();
 }
 
 Bytes Model::image() const {
-  return origin_.equals_image ? *origin_.image : write_image(verified_program());
+  if (!origin_.equals_image) return write_image(verified_program());
+  origin_.files.require_unchanged();
+  return *origin_.image;
 }
 
 const npu_tensor& Model::port(Side side, size_t index) const {
@@ -268,7 +273,8 @@ std::shared_ptr<const Model> Model::derive(std::vector<Port> outputs) const {
   derived.outputs = std::move(outputs);
   remove_unused(derived);
   check_program(derived);
-  return std::make_shared<Model>(std::move(derived), Origin{.image = origin_.image});
+  return std::make_shared<Model>(std::move(derived),
+                                 Origin{.image = origin_.image, .files = origin_.files});
 }
 
 }  // namespace npu::runtime

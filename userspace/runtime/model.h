@@ -34,6 +34,7 @@ class Model {
     bool equals_image = false;
     // Why it cannot run. The program then has only inputs and outputs.
     Outcome refusal;
+    MappedFiles files;
   };
 
   Model(Program program, Origin origin);
@@ -46,7 +47,7 @@ class Model {
 
   // Fails for a model that cannot run.
   const Program& program() const;
-  // Also reads the weights, and fails if they are damaged.
+  // Also reads the weights, and fails if they are damaged or their file has changed.
   const Program& verified_program() const;
   // For a device that verifies what it is given.
   Bytes image() const;

@@ -95,7 +95,7 @@ const Tensor& deciding_operand(const Call& call, size_t index) {
 
 Integers Call::integers(size_t index) const {
   const Tensor& tensor = deciding_operand(*this, index);
-  checked_table_size(tensor.shape.elements());
+  builder.count_list(tensor.shape.elements());
   return integer_elements(tensor);
 }
 
@@ -109,6 +109,7 @@ int64_t Call::single_integer(size_t index) const {
 std::vector<float> Call::numbers(size_t index) const {
   reals(index);
   const std::span values = deciding_operand(*this, index).constant->as<float>();
+  builder.count_list(std::ssize(values));
   return {values.begin(), values.end()};
 }
 
@@ -249,13 +250,6 @@ Shape broadcast_together(const Shape& left, const Shape& right) {
     if (right[axis] != 1) result[axis + left.rank() - right.rank()] = right[axis];
   }
   return result;
-}
-
-size_t checked_table_size(int64_t elements) {
-  constexpr int64_t kLimit = 1 << 22;
-  require(elements <= kLimit, Code::LimitExceeded,
-          "a table of positions or weights may have {} elements, but needs {}", kLimit, elements);
-  return elements;
 }
 
 }  // namespace npu::onnx

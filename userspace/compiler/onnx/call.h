@@ -100,8 +100,6 @@ std::vector<int32_t> axis_range(int first, int last);
 Shape shape_of(const Integers& extents);
 Shape without_axes(const Shape& shape, const std::vector<int32_t>& axes);
 Shape broadcast_together(const Shape& left, const Shape& right);
-// For the lists that the importer computes element by element.
-size_t checked_table_size(int64_t elements);
 
 struct OperatorImporter {
   std::string_view name;  // with its domain, if not the standard one: "com.microsoft.QGemm"

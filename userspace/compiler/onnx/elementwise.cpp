@@ -60,10 +60,13 @@ void import_power(Call& call) {
   if (call.scalar(1) == 2.0F && call.shape(1).rank() <= call.shape().rank()) {
     return call.give(call.binary(Multiply, base, base));
   }
-  const DataType working = call.input(1).is_float() ? kFloat32 : type;
-  const TensorId power =
-      call.binary(Power, call.cast(base, working), call.cast(call.plain(1), working));
-  call.give(call.cast(power, type));
+  const TensorId exponent = call.plain(1);
+  const TensorId power = call.binary(Power, base, call.cast(exponent, type));
+  if (type == kFloat32 || !call.input(1).is_float()) return call.give(power);
+  // float32 cannot hold every integer, so whole exponents stay with the integers.
+  const TensorId whole = call.binary(Equal, exponent, call.unary(UnaryKind::Floor, exponent));
+  const TensorId real = call.binary(Power, call.cast(base, kFloat32), exponent);
+  call.give(call.select(whole, power, call.cast(real, type)));
 }
 
 void give_clamped(Call& call, Clamp bounds) {
@@ -79,20 +82,24 @@ void import_relu(Call& call) {
 }
 
 void import_clip(Call& call) {
-  Clamp bounds;
+  // An absent bound is the type's largest finite value, so no infinity passes.
+  const float largest = call.input(0).type == kFloat16 ? 65504 : std::numeric_limits<float>::max();
+  const Clamp bounds{-largest, largest};
   const auto minimum = call.has_input(1) ? call.scalar(1) : call.number("min", bounds.minimum);
   const auto maximum = call.has_input(2) ? call.scalar(2) : call.number("max", bounds.maximum);
   if (call.input(0).is_float() && minimum && maximum && *minimum <= *maximum) {
     return give_clamped(call, {*minimum, *maximum});
   }
   TensorId result = call.plain();
-  const auto bound = [&](BinaryKind kind, size_t index, std::string_view name) {
-    if (call.has(name)) result = call.binary(kind, result, call.constant(call.number(name, 0)));
-    if (!call.has_input(index)) return;
-    result = call.binary(kind, result, call.builder.reshape(call.plain(index), {}));
+  const auto bound = [&](BinaryKind kind, size_t index, std::optional<float> value) {
+    if (call.has_input(index)) {
+      result = call.binary(kind, result, call.builder.reshape(call.plain(index), {}));
+    } else if (call.input(0).is_float()) {
+      result = call.binary(kind, result, call.constant(*value));
+    }
   };
-  bound(Maximum, 1, "min");
-  bound(Minimum, 2, "max");
+  bound(Maximum, 1, minimum);
+  bound(Minimum, 2, maximum);
   call.give(result);
 }
 

@@ -9,7 +9,8 @@
 namespace npu::onnx {
 
 Graph::Graph(const ModelMessage& model, const Bytes& file, const CompileOptions& options)
-    : opset(model.opset), initializers_(file, options.folder) {
+    : opset(model.opset), initializers_(file, options) {
+  builder.set_file_bytes(initializers_.file_bytes());
   for (const InitializerMessage& each : model.initializers) entry(each.name).initializer = &each;
   for (const ValueMessage& each : model.values) entry(each.name).declaration = &each;
   for (const ValueMessage& each : model.outputs) {
@@ -130,16 +131,6 @@ TensorId Graph::transpose(TensorId input, const std::vector<int32_t>& permutatio
   key.second.append(permutation.begin(), permutation.end());
   if (!transposed_.contains(key)) transposed_.emplace(key, builder.transpose(input, permutation));
   return transposed_[key];
-}
-
-// The builder limits what it folds, but not the tables that the importer works out itself.
-void Graph::require_modest_constants() const {
-  constexpr int64_t kAllowance = 256 << 20;
-  constexpr int64_t kGrowth = 32;
-  const int64_t limit = kAllowance + kGrowth * initializers_.file_bytes();
-  require(builder.constant_bytes() <= limit, Code::LimitExceeded,
-          "constants computed from the model's {} bytes reach {} bytes; the limit is {}",
-          initializers_.file_bytes(), builder.constant_bytes(), limit);
 }
 
 }  // namespace npu::onnx

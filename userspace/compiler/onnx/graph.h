@@ -62,8 +62,6 @@ class Graph {
 
   // Weights that several nodes share are transposed once.
   TensorId transpose(TensorId input, const std::vector<int32_t>& permutation);
-  // Fails once the constants so far are out of proportion to the files.
-  void require_modest_constants() const;
 
   const int64_t opset;
   GraphBuilder builder;

@@ -67,6 +67,11 @@ void add_node(Graph& graph, const NodeMessage& node, const OperatorImporter& imp
   for (const std::string_view name : node.inputs) {
     require(inputs.emplace_back(graph.find(name)) || name.empty(), Code::InvalidModel,
             "nothing computes its input '{}'", name);
+    // Importers copy them freely.
+    if (inputs.back()) {
+      graph.builder.count_list(
+          std::ssize(graph.builder.tensor(inputs.back().tensor).quantization.scales));
+    }
   }
   Call call(graph, node, std::move(inputs));
   const TensorId first_new = graph.builder.program().tensors.size();
@@ -90,7 +95,7 @@ std::vector<Value> add_branch(Call& call, std::string_view name) {
   const Graph::Scope scope(graph, branch);
   for (const NodeMessage& node : branch.nodes) {
     if (node.outputs.empty()) continue;
-    graph.require_modest_constants();
+    graph.builder.require_within_limits();
     try {
       add_node(graph, node, importer_of(type_of(node)));
     } catch (const Failure& failure) {
@@ -188,7 +193,7 @@ class Importer {
     const std::string type = type_of(node);
     const std::string_view name =
         node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
-    graph_.require_modest_constants();
+    graph_.builder.require_within_limits();
     try {
       graph_.builder.set_source(label(name), type);
       const OperatorImporter& importer = importer_of(type);

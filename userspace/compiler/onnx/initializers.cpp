@@ -2,7 +2,6 @@
 #include "userspace/compiler/onnx/initializers.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -11,7 +10,6 @@
 #include <cstdlib>
 
 #include "base/arithmetic.h"
-#include "base/mapping.h"
 #include "base/text.h"
 #include "base/unique_fd.h"
 #include "userspace/compiler/constants.h"
@@ -52,7 +50,8 @@ std::string real_path(const std::string& path) {
 }
 
 // A model must not be able to read other files into its outputs, through links either.
-Bytes map_below(const std::string& folder, std::string_view location) {
+Bytes map_below(const CompileOptions& options, std::string_view location) {
+  const std::string& folder = options.folder;
   require(!folder.empty(), Code::InvalidArgument,
           "the model keeps weights in '{}'; load it by its path", printable(location));
   const auto require_below = [&](bool below) {
@@ -71,9 +70,8 @@ Bytes map_below(const std::string& folder, std::string_view location) {
   if (!file || fstat(file.get(), &status) != 0) fail_errno("cannot open '{}'", printable(path));
   require(S_ISREG(status.st_mode), Code::InvalidModel, "the external data '{}' is not a file",
           printable(path));
-  const auto mapping =
-      std::make_shared<const Mapping>(status.st_size, PROT_READ, MAP_PRIVATE, file.get());
-  return {mapping->bytes(), mapping};
+  MappedFiles unwatched;
+  return (options.mapped_files ? *options.mapped_files : unwatched).map(file.get(), status, path);
 }
 
 uint64_t parse_size(std::string_view text, uint64_t absent) {
@@ -107,7 +105,7 @@ DataType supported_type(int64_t code) {
 Bytes Initializers::external_elements(const TensorMessage& tensor, int64_t bytes) {
   auto found = external_files_.find(tensor.location);
   if (found == external_files_.end()) {
-    found = external_files_.emplace(tensor.location, map_below(folder_, tensor.location)).first;
+    found = external_files_.emplace(tensor.location, map_below(options_, tensor.location)).first;
     external_bytes_ += std::ssize(found->second.view);
   }
   const size_t size = found->second.view.size();
@@ -134,7 +132,10 @@ TensorId Initializers::add(GraphBuilder& builder, std::string_view encoded) {
     return add_integers(builder, shape, {type}, tensor.integers);
   }
   Bytes elements{std::as_bytes(std::span(tensor.raw)), file_.owner};
-  if (tensor.external) elements = external_elements(tensor, bytes);
+  if (tensor.external) {
+    elements = external_elements(tensor, bytes);
+    builder.set_file_bytes(file_bytes());
+  }
   if (!tensor.floats.empty() && type == kFloat32) elements = Bytes::of(std::move(tensor.floats));
   require_bytes(std::ssize(elements.view));
   return builder.add_constant(shape, {type}, std::move(elements));

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "userspace/compiler/compile.h"
 #include "userspace/compiler/graph_builder.h"
 #include "userspace/compiler/onnx/messages.h"
 
@@ -17,8 +18,8 @@ DataType supported_type(int64_t code);
 // Makes constants of the tensors in a model and in its external data files.
 class Initializers {
  public:
-  Initializers(Bytes file, std::string folder)
-      : file_(std::move(file)), folder_(std::move(folder)) {}
+  Initializers(Bytes file, const CompileOptions& options)
+      : file_(std::move(file)), options_(options) {}
 
   TensorId add(GraphBuilder& builder, std::string_view encoded);
   // Of the model and the external files that have been opened.
@@ -28,7 +29,7 @@ class Initializers {
   Bytes external_elements(const TensorMessage& tensor, int64_t bytes);
 
   Bytes file_;
-  std::string folder_;
+  const CompileOptions& options_;
   std::map<std::string_view, Bytes> external_files_;
   int64_t external_bytes_ = 0;
 };

@@ -174,7 +174,8 @@ ModelMessage read_model(std::string_view bytes) {
     if (field.is(7)) read_graph(field.bytes(), model, 0);
     if (field.is(8)) {
       const std::string_view opset = field.bytes();
-      if (domain_named(find_text(opset, 1)).empty()) model.opset = find_integer(opset, 2, 0);
+      if (!domain_named(find_text(opset, 1)).empty()) continue;
+      model.opset = std::max(model.opset, find_integer(opset, 2, 0));
     }
   }
   require(!model.outputs.empty(), Code::InvalidModel, "the ONNX model has no graph with outputs");

@@ -191,7 +191,7 @@ void import_gather_nd(Call& call) {
 }
 
 TensorId count_from(Call& call, int64_t first, int64_t count) {
-  Integers values(checked_table_size(count));
+  Integers values(call.builder.count_list(count));
   std::iota(values.begin(), values.end(), first);
   return add_integers(call.builder, {count}, {kInt32}, values);
 }
@@ -199,15 +199,16 @@ TensorId count_from(Call& call, int64_t first, int64_t count) {
 // For each of `count` pieces: its own position, or `count` plus that of its last update.
 TensorId last_writers(Call& call, TensorId targets, int64_t count) {
   GraphBuilder& builder = call.builder;
+  const int64_t updates = builder.shape(targets).elements();
   if (builder.tensor(targets).constant) {
+    builder.count_list(updates);
     Integers sources(count);
     std::iota(sources.begin(), sources.end(), 0);
     for (const int64_t target : integer_elements(builder.tensor(targets)))
       sources[target] = count++;
     return add_integers(builder, {std::ssize(sources)}, {kInt32}, sources);
   }
-  const int64_t updates = builder.shape(targets).elements();
-  checked_table_size(count * updates);
+  builder.count_list(count * updates);
   const TensorId own = count_from(call, 0, count);
   const TensorId hits = call.binary(BinaryKind::Equal, call.along(targets, 0, 2), own);
   const TensorId writers =
@@ -242,7 +243,7 @@ void import_scatter_nd(Call& call) {
   // A layer of terms for each update, under the data's own.
   using enum format::ReduceKind;
   const ReduceKind kind = std::array{Sum, Product, Maximum, Minimum, Sum}[reduction - 1];
-  checked_table_size(checked_multiply(updates, shape.elements()));
+  call.builder.count_list(checked_multiply(updates, shape.elements()));
   const TensorId hits =
       call.binary(BinaryKind::Equal, call.along(targets, 0, 3), call.along(positions, 1, 3));
   const TensorId neutral =

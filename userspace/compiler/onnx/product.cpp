@@ -191,7 +191,7 @@ class Einsum {
       term.letters.erase(axis, 1);
       Shape merged = shape_of_letters(term.letters);
       merged[first] *= extent;
-      Integers diagonal(checked_table_size(extent));
+      Integers diagonal(builder_.count_list(extent));
       for (int64_t index = 0; index < extent; ++index) diagonal[index] = index * (extent + 1);
       term.tensor = call_.gather(builder_.reshape(term.tensor, merged), first, diagonal);
     }

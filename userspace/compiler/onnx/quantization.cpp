@@ -14,18 +14,17 @@ std::optional<Quantization> constant_quantization(Graph& graph, const Scaling& s
   const Tensor& scale = graph.builder.tensor(scaling.scale.tensor);
   if (!scale.constant || scale.type != kFloat32) return {};
   const std::span scales = scale.constant->as<float>();
+  if (scales.size() > 1 && (scale.shape.rank() != 1 || shape.rank() == 0)) return {};
+  graph.builder.count_list(std::ssize(scales));
   const auto usable = [](float value) { return std::isfinite(value) && value > 0; };
   if (scales.empty() || !std::all_of(scales.begin(), scales.end(), usable)) return {};
   Quantization quantization{{scales.begin(), scales.end()}, std::vector<int32_t>(scales.size())};
-  if (scales.size() > 1) {
-    if (scale.shape.rank() != 1 || shape.rank() == 0) return {};
-    quantization.axis = resolve_axis(scaling.axis, shape.rank());
-  }
+  if (scales.size() > 1) quantization.axis = resolve_axis(scaling.axis, shape.rank());
   if (!scaling.zero_point) return quantization;
   const Tensor& zero_point = graph.builder.tensor(scaling.zero_point.tensor);
-  if (!zero_point.constant) return {};
+  const int64_t count = zero_point.shape.elements();
+  if (!zero_point.constant || (count != 1 && count != std::ssize(scales))) return {};
   const Integers zero_points = integer_elements(zero_point);
-  if (zero_points.size() != 1 && zero_points.size() != scales.size()) return {};
   for (size_t index = 0; index < scales.size(); ++index) {
     quantization.zero_points[index] = zero_points[zero_points.size() == 1 ? 0 : index];
   }
@@ -40,7 +39,7 @@ TensorId spread(Call& call, Value parameter, const Scaling& scaling, const Shape
   if (scaling.block == 0 && given.rank() > 1) return values;
   const int axis = resolve_axis(scaling.axis, shape.rank());
   if (scaling.block <= 0) return call.along(values, axis, shape.rank());
-  Integers blocks(checked_table_size(shape[axis]));
+  Integers blocks(call.builder.count_list(shape[axis]));
   for (int64_t index = 0; index < shape[axis]; ++index) blocks[index] = index / scaling.block;
   return call.gather(values, axis, blocks);
 }
@@ -76,6 +75,7 @@ TensorId integer_bias(Call& call, Value bias, float input_scale, const Quantizat
                       int64_t channels) {
   const Tensor given = call.builder.tensor(bias.tensor);
   if (!given.constant || given.shape.elements() != channels) return kAbsent;
+  call.builder.count_list(channels);
   Integers sums = given.quantized() ? integer_elements(given) : Integers(channels);
   for (int64_t channel = 0; channel < channels; ++channel) {
     const double unit = input_scale * weight_scales.scale(channel);
@@ -214,6 +214,7 @@ Operands::Operands(Call& call, int channel_axis, int64_t channels, Value given_b
   };
   std::optional<Encoding> target;
   if (integers) {
+    if (scales.axis >= 0) builder.count_list(channels);
     weight_scales = scales_by_channel(scales, channels);
     target = call.target();
   }
@@ -262,6 +263,7 @@ IntegerOperand::IntegerOperand(Call& call, TensorId plain, Value given_zero_poin
     const Tensor& given = call.builder.tensor(zero_point);
     const size_t count = given.shape.elements();
     if (given.constant && (count == 1 || channel_axis >= 0)) {
+      call.builder.count_list(count);
       const Integers values = integer_elements(given);
       label = {std::vector<float>(count, 1),
                {values.begin(), values.end()},

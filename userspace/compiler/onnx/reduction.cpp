@@ -154,15 +154,17 @@ TensorId per_channel(Call& call, size_t index) {
 // On the integer kernels, or kAbsent.
 TensorId normalize_quantized(Call& call, TensorId factor, TensorId offset) {
   GraphBuilder& builder = call.builder;
+  const std::optional<Encoding> target = call.is_quantized(0) ? call.target() : std::nullopt;
+  if (!target) return kAbsent;
   const auto values = [&](TensorId id) {
     const Tensor& tensor = builder.tensor(id);
     const std::span elements = tensor.constant.value_or(Bytes{}).as<float>();
+    builder.count_list(std::ssize(elements));
     return std::vector<double>(elements.begin(), elements.end());
   };
   const std::vector<double> factors = values(factor);
   const std::vector<double> offsets = values(offset);
-  const std::optional<Encoding> target = call.is_quantized(0) ? call.target() : std::nullopt;
-  if (!target || call.shape().rank() < 2 || call.shape(1).rank() != 1 || factors.empty() ||
+  if (call.shape().rank() < 2 || call.shape(1).rank() != 1 || factors.empty() ||
       std::ssize(factors) != call.shape()[1] || offsets.size() != factors.size()) {
     return kAbsent;
   }
@@ -243,6 +245,7 @@ void import_rms_normalization(Call& call) {
   const Axes axes = axis_range(resolve_axis(call.integer("axis", -1), rank), rank);
   const TensorId factor = inverse_root_mean(call, square(call, call.reals()), axes);
   call.give(call.binary(Multiply, call.binary(Multiply, call.reals(), factor), call.reals(1)));
+  call.outputs[0].type = call.input(1).type;
 }
 
 void import_lp_normalization(Call& call) {

@@ -67,10 +67,15 @@ class Resizer {
     if (mapping_ > Mapping::Asymmetric || antialias_) return by_tables(changed);
 
     TensorId tensor = keeps_encoding() ? call_.stored() : call_.plain();
-    if (axes_.size() == 4 && changed.front().index >= 2) {
+    // The old operators round up where they shrink, and down where they enlarge.
+    const auto shrinks = [](const Axis& axis) { return axis.scale < 1; };
+    const bool rounds_alike = !legacy_ || kind_ != ResizeKind::Nearest ||
+                              shrinks(changed.front()) == shrinks(changed.back());
+    const bool is_image = axes_.size() == 4 && rounds_alike;
+    if (is_image && changed.front().index >= 2) {
       return call_.move_axis(on_device(call_.move_axis(tensor, 1, 3), axes_[2], axes_[3]), 3, 1);
     }
-    if (axes_.size() == 4 && changed.front().index >= 1 && changed.back().index <= 2) {
+    if (is_image && changed.front().index >= 1 && changed.back().index <= 2) {
       return on_device(tensor, axes_[1], axes_[2]);
     }
     // One axis at a time, which would round a quantised value more than once.
@@ -223,7 +228,7 @@ class Resizer {
     const double support = (kind_ == ResizeKind::Linear ? 1 : 2) / stretch;
     const double coefficient = call_.number("cubic_coeff_a", -0.75F);
     const bool excludes = call_.flag("exclude_outside");
-    std::vector<float> weights(checked_table_size(checked_multiply(axis.to, axis.from)));
+    std::vector<float> weights(call_.builder.count_list(checked_multiply(axis.to, axis.from)));
     for (int64_t output = 0; output < axis.to; ++output) {
       const double source = source_of(axis, output);
       if (is_outside(axis, source)) continue;
@@ -247,7 +252,7 @@ class Resizer {
       return call_.move_axis(call_.builder.add(format::FullyConnectedT{}, {rows, weights_of(axis)}),
                              -1, axis.index);
     }
-    Integers sources(checked_table_size(axis.to));
+    Integers sources(call_.builder.count_list(axis.to));
     for (int64_t output = 0; output < axis.to; ++output) {
       sources[output] = nearest(axis, source_of(axis, output));
     }

@@ -50,7 +50,8 @@ void import_range(Call& call) {
   long double steps = (operand(1) - start) / step;
   if (call.input(0).is_float()) steps = static_cast<float>(steps);
   require(std::isfinite(steps), Code::InvalidModel, "the range must be finite, and its step not 0");
-  const int64_t count = checked_table_size(std::clamp<long double>(std::ceil(steps), 0, 0x1p62));
+  const int64_t count =
+      call.builder.count_list(std::clamp<long double>(std::ceil(steps), 0, 0x1p62));
   const auto values = [&]<class Element>(std::vector<Element> list) {
     for (int64_t index = 0; index < count; ++index) list.push_back(start + index * step);
     return list;

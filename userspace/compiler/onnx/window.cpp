@@ -219,10 +219,11 @@ format::PoolT pool_of(const Call& call, TensorId image, format::PoolKind kind) {
 }
 
 // For each window, the positions in a plane that it covers, padding replaced by a neighbour.
-Integers window_positions(const format::PoolT& pool, const Shape& image, const Shape& pooled) {
+Integers window_positions(GraphBuilder& builder, const format::PoolT& pool, const Shape& image,
+                          const Shape& pooled) {
   const int64_t columns = pool.window.width();
   const int64_t taps = pool.window.height() * columns;
-  Integers positions(checked_table_size(checked_multiply(pooled.product(1, 3), taps)));
+  Integers positions(builder.count_list(checked_multiply(pooled.product(1, 3), taps)));
   const auto inside = [](int64_t start, int64_t tap, int64_t dilation, int64_t extent) {
     const int64_t first = start < 0 ? divide_up(-start, dilation) : 0;
     tap = std::max(first, std::min(tap, (extent - 1 - start) / dilation));
@@ -245,7 +246,7 @@ TensorId maximum_indices(Call& call, const format::PoolT& pool, const Shape& ima
   const int64_t planes = image[0] * image[3];
   const int64_t windows = pooled.product(1, 3);
   const int64_t taps = int64_t{pool.window.height()} * pool.window.width();
-  Integers positions = window_positions(pool, image, pooled);
+  Integers positions = window_positions(builder, pool, image, pooled);
   TensorId candidates =
       call.gather(builder.reshape(call.plain(), {planes, image.product(1, 3)}), 1, positions);
   candidates = builder.reshape(candidates, {planes, windows, taps});
@@ -256,7 +257,7 @@ TensorId maximum_indices(Call& call, const format::PoolT& pool, const Shape& ima
       position = position % image[2] * image[1] + position / image[2];
   }
   const auto plus_multiples = [&](TensorId tensor, int axis, int64_t count, int64_t step) {
-    Integers values(checked_table_size(count));
+    Integers values(builder.count_list(count));
     for (int64_t index = 0; index < count; ++index) values[index] = index * step;
     const TensorId offsets = add_integers(builder, {count}, {kInt64}, values);
     return call.binary(BinaryKind::Add, tensor, call.along(offsets, axis, 3));

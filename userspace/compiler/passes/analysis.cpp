@@ -65,7 +65,11 @@ std::vector<TensorId> add_copy(GraphBuilder& builder, const Node& node,
     const Tensor& tensor = node.program.tensors[output];
     encodings.push_back({tensor.type, tensor.quantization});
   }
-  return builder.add_operation(std::move(copy), std::move(encodings));
+  // An operation on constants alone is one that the importer chose to leave to the device.
+  const bool varies = std::ranges::any_of(node.operation.inputs, [&](TensorId id) {
+    return id != kAbsent && !node.program.tensors[id].constant;
+  });
+  return builder.add_operation(std::move(copy), std::move(encodings), varies);
 }
 
 TensorId add_copy(GraphBuilder& builder, const Tensor& constant) {

@@ -217,6 +217,9 @@ class Fuser {
       return false;
     }
 
+    // Reshaped and relabelled weights are other tensors, but the same elements.
+    const std::byte* weights = program_.tensors[producer->inputs[1]].constant->view.data();
+    if (scales && scaled_by_.try_emplace(weights, producer).first->second != producer) return false;
     Affine& affine = affines_[producer];
     affine.offsets.resize(channels);
     if (scales) affine.scales.resize(channels, 1);
@@ -268,6 +271,7 @@ class Fuser {
   std::vector<TensorId> aliases_;
   // Applied at the end, so that weights are copied once. The keys are in the program's order.
   std::map<Operation*, Affine> affines_;
+  std::map<const std::byte*, const Operation*> scaled_by_;
 };
 
 }  // namespace

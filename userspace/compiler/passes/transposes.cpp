@@ -261,7 +261,8 @@ class Sinker {
   }
 
   const Program& source_;
-  GraphBuilder builder_;
+  // With room for each constant in one more order.
+  GraphBuilder builder_{2};
   Views views_{builder_};
   // These are by tensor of the source.
   std::vector<View> held_;

@@ -143,7 +143,9 @@ class Importer final : OtherGraphs {
       : file_(bytes),
         tensors_(file_, builder_),
         lost_(count_of(file_.graph().tensors())),
-        constant_limit_(kConstantAllowance + kConstantGrowth * std::ssize(bytes.view)) {}
+        constant_limit_(kConstantAllowance + kConstantGrowth * std::ssize(bytes.view)) {
+    builder_.set_file_bytes(std::ssize(bytes.view));
+  }
 
   Program run(const CompileOptions& options) && {
     Interface interface = read_interface(file_, options);
@@ -227,6 +229,7 @@ class Importer final : OtherGraphs {
   }
 
   void count_new_constants() {
+    builder_.require_within_limits();
     const std::vector<Tensor>& tensors = builder_.program().tensors;
     for (; counted_tensors_ < tensors.size(); ++counted_tensors_) {
       if (tensors[counted_tensors_].constant) constant_bytes_ += tensors[counted_tensors_].bytes();

@@ -116,7 +116,7 @@ Results transposed(const SourceNode& node) {
 
 // MediaPipe's form. Its options are a padding, where 1 is SAME, and the strides across and down.
 Results transposed_with_bias(const SourceNode& node) {
-  const auto stored = elements_of(node.source.custom_options());
+  const auto stored = node.file.custom_options(node.source);
   std::array<int32_t, 3> options{};
   require(stored.size() >= sizeof options, Code::InvalidModel,
           "the node's options must have {} bytes, but have {}", sizeof options, stored.size());
@@ -141,6 +141,8 @@ Results fully_connected(const SourceNode& node) {
   const auto& options = node.options<schema::FullyConnectedOptions>();
   require(!options.shuffled_weights(), Code::Unsupported,
           "the weights must be in the default format, but are shuffled");
+  require(count_of(options.quantization_spec()) == 0, Code::Unsupported,
+          "the tensors' scales must say all about the quantisation, but the node has a quant_spec");
   const Operands operands = harmonize(
       node, {node.input(0), weights_of(node, 2), node.optional_input(2)}, options.bias_type());
   const int64_t depth = node.shape(1)[1];
@@ -262,7 +264,7 @@ format::DetectBoxesT read_detection_options(std::span<const uint8_t> stored) {
 
 Results detect_boxes(const SourceNode& node) {
   Operation operation{
-      make_attributes(read_detection_options(elements_of(node.source.custom_options())))};
+      make_attributes(read_detection_options(node.file.custom_options(node.source)))};
   for (size_t i = 0; i < 3; ++i) {
     const TensorId input = node.input(i);
     operation.inputs.push_back(node.type(i) == kFloat32

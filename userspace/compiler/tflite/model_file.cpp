@@ -202,24 +202,44 @@ Quantization ModelFile::declared_quantization(int32_t index) const {
   return result;
 }
 
+Bytes ModelFile::here_or_at(const flatbuffers::Vector<uint8_t>* here, uint64_t offset,
+                            uint64_t size) const {
+  if (offset <= 1) return {std::as_bytes(elements_of(here)), file_.owner};
+  require(offset <= file_.view.size() && size <= file_.view.size() - offset, Code::InvalidModel,
+          "{} bytes at offset {} lie past the end of the file; copy or download it again", size,
+          offset);
+  return file_.part(offset, size);
+}
+
+std::span<const uint8_t> ModelFile::custom_options(const schema::Operator& source) const {
+  return here_or_at(source.custom_options(), source.custom_options_offset(),
+                    source.custom_options_size())
+      .as<uint8_t>();
+}
+
 Bytes ModelFile::stored_bytes(int32_t index) const {
+  require(tensor(index).external_buffer() == 0, Code::Unsupported,
+          "the data of tensor {} is in another file; convert the model with its weights inside",
+          index);
   if (tensor(index).buffer() >= count_of(model_->buffers())) return {};
   const schema::Buffer& buffer = *model_->buffers()->Get(tensor(index).buffer());
-  if (buffer.offset() <= 1) return {std::as_bytes(elements_of(buffer.data())), file_.owner};
-  const size_t size = file_.view.size();
-  require(buffer.offset() <= size && buffer.size() <= size - buffer.offset(), Code::InvalidModel,
-          "the data of tensor {} lies past the end of the file; copy or download it again", index);
-  return file_.part(buffer.offset(), buffer.size());
+  return here_or_at(buffer.data(), buffer.offset(), buffer.size());
 }
 
 Bytes ModelFile::elements(int32_t index) const {
   const Bytes stored = stored_bytes(index);
   const int64_t element_bytes = type_of(tensor(index).type()).bytes();
+  const schema::TensorType type = tensor(index).type();
+  require(type_of(type).code != TypeCode::Handle, Code::Unsupported,
+          "constant {} has the type {} ({}), which is not supported", index, static_cast<int>(type),
+          schema::EnumNameTensorType(type));
+  const bool nibbles = type == schema::TensorType::INT4;
   if (const schema::Sparsity* sparsity = tensor(index).sparsity()) {
+    require(!nibbles, Code::Unsupported, "tensor {} is sparse, which an INT4 tensor cannot be",
+            index);
     return densify(*sparsity, shape(index), element_bytes, stored);
   }
   const int64_t count = shape(index).elements();
-  const bool nibbles = tensor(index).type() == schema::TensorType::INT4;
   const int64_t needed = nibbles ? divide_up(count, 2) : checked_multiply(count, element_bytes);
   if (std::cmp_less(stored.view.size(), needed)) {
     fail(Code::InvalidModel, "tensor {} of shape {} needs {} bytes, but the file gives it {}",

@@ -42,6 +42,7 @@ class ModelFile {
   // "CONV_2D", or a custom operator's own name.
   std::string operator_name(const schema::Operator& source) const;
   bool is_custom(const schema::Operator& source) const;
+  std::span<const uint8_t> custom_options(const schema::Operator& source) const;
 
   const schema::Tensor& tensor(int32_t index) const { return *graph().tensors()->Get(index); }
   std::string_view name(int32_t index) const { return text_of(tensor(index).name()); }
@@ -58,6 +59,7 @@ class ModelFile {
   void check_indices(int64_t& budget) const;
   schema::Builtin builtin(const schema::Operator& source) const;
   Bytes stored_bytes(int32_t index) const;
+  Bytes here_or_at(const flatbuffers::Vector<uint8_t>* here, uint64_t offset, uint64_t size) const;
 
   Bytes file_;
   const schema::Model* model_;

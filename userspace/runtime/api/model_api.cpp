@@ -20,11 +20,11 @@ const Model& model_of(const npu_model* handle) {
 
 // `read` takes whether it may borrow, and returns the file's bytes.
 template <class Read>
-npu_model* load(const npu_model_options* given, std::string folder, Read&& read) {
+npu_model* load(const npu_model_options* given, CompileOptions settings, Read&& read) {
   const npu_model_options& options = read_struct(given, "npu_model_options");
   check_flags(options.flags, NPU_MODEL_ALLOW_UNRUNNABLE | NPU_MODEL_BORROW);
   require(options.batch >= 0, Code::InvalidArgument, "the batch {} is negative", options.batch);
-  CompileOptions settings{.batch = options.batch, .folder = std::move(folder)};
+  settings.batch = options.batch;
   for (const auto& [name, value] :
        array_of(options.dimensions, options.dimension_count, "dimensions")) {
     const bool fresh = settings.dimensions.emplace(&present(name, "a name"), value).second;
@@ -57,8 +57,10 @@ npu_status npu_model_load(const char* path, const npu_model_options* options,
                           npu_model** out_model) {
   return create(out_model, [&] {
     std::string folder = folder_of(&present(path, "the path"));
+    MappedFiles files;
     try {
-      return load(options, std::move(folder), [&](bool) { return read_path(path); });
+      return load(options, {.folder = std::move(folder), .mapped_files = &files},
+                  [&](bool) { return read_path(path, files); });
     } catch (const Failure& failure) {
       fail(failure.code(), "{}: {}", path, failure.what());
     }
@@ -67,7 +69,7 @@ npu_status npu_model_load(const char* path, const npu_model_options* options,
 
 npu_status npu_model_load_fd(int fd, const npu_model_options* options, npu_model** out_model) {
   return create(out_model, [&] {
-    return load(options, "", [&](bool borrow) { return read_descriptor(fd, borrow); });
+    return load(options, {}, [&](bool borrow) { return read_descriptor(fd, borrow); });
   });
 }
 
@@ -76,7 +78,7 @@ npu_status npu_model_load_memory(const void* data, size_t size, const npu_model_
   return create(out_model, [&] {
     const std::span bytes = array_of(static_cast<const std::byte*>(data), size, "the data");
     const bool aligned = reinterpret_cast<uintptr_t>(data) % kBorrowedAlignment == 0;
-    return load(options, "", [&](bool borrow) {
+    return load(options, {}, [&](bool borrow) {
       return borrow && aligned ? Bytes{bytes, nullptr} : copy_bytes(bytes);
     });
   });

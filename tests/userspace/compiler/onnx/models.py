@@ -82,13 +82,50 @@ class Graph:
         compare(self.model(outputs).SerializeToString(), self.feeds, **tolerances)
 
 
+# Where an operator has its activations' zero point, and its weights with their zero points.
+BYTE_PRODUCTS = {
+    "QLinearConv": (2, [3, 5]),
+    "QLinearMatMul": (2, [3, 5]),
+    "QGemm": (2, [3, 5]),
+    "MatMulInteger": (2, [1, 3]),
+    "DynamicQuantizeLSTM": (0, [1, 9, 2, 11]),
+}
+
+
+def without_mixed_signs(file):
+    """Without VNNI, ONNX Runtime's products of uint8 and int8 saturate. Weights that are 128
+    higher, as their zero points are, mean the same and do not."""
+    model = onnx.load_from_string(file)
+    graph = model.graph
+    types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    types |= {port.name: port.type.tensor_type.elem_type for port in graph.input}
+    signed = {name for name, code in types.items() if code == onnx.TensorProto.INT8}
+    shifted = set()
+    for node in graph.node:
+        own, positions = BYTE_PRODUCTS.get(node.op_type, (0, []))
+        names = [*node.input, *[""] * 12]
+        if names[own] not in signed and all(names[index] in signed for index in positions):
+            for index in positions:
+                shifted.add(names[index])
+                node.input[index] += ".unsigned"
+    for name in sorted(shifted):
+        graph.initializer.append(numpy_helper.from_array(np.int32(128), f"{name}.shift"))
+        steps = [
+            helper.make_node("Cast", [name], [f"{name}.wide"], to=onnx.TensorProto.INT32),
+            helper.make_node("Add", [f"{name}.wide", f"{name}.shift"], [f"{name}.sum"]),
+            helper.make_node(
+                "Cast", [f"{name}.sum"], [f"{name}.unsigned"], to=onnx.TensorProto.UINT8
+            ),
+        ]
+        graph.node.extend(steps)
+    return model.SerializeToString()
+
+
 def reference(file, feeds):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
-    # Without VNNI, its byte products saturate unless it is asked to be exact.
-    options.add_session_config_entry("session.x64quantprecision", "1")
-    session = onnxruntime.InferenceSession(file, options)
+    session = onnxruntime.InferenceSession(without_mixed_signs(file), options)
     names = [port.name for port in session.get_inputs()]
     return session.run(None, dict(zip(names, feeds, strict=True)))
 

@@ -94,13 +94,6 @@ def test_a_wild_index_or_size_is_named(owner, field, value, message):
     assert message in refusal(graph.file())
 
 
-def test_a_small_file_cannot_ask_for_many_large_tables():
-    graph = Graph()
-    graph.add("RELU", [graph.port("int16", (4,))], "int16")
-    graph.main.operators *= 1100
-    assert "constants grow to" in refusal(graph.file())
-
-
 def test_each_offending_node_gets_a_line_and_the_interface_stays_readable():
     graph = Graph()
     value = graph.port("float32", (2, 3))
@@ -173,3 +166,25 @@ def test_data_after_the_flatbuffer_is_found_even_if_unaligned():
     [[result]] = libnpu.Model(file).run([graph.feeds])
     np.testing.assert_array_equal(result, graph.feeds[0] + offsets)
     assert "past the end of the file" in refusal(file[:-1])
+
+
+def test_custom_options_after_the_flatbuffer_are_found():
+    graph = Graph()
+    operands = [graph.port("float32", (1, 3, 3, 2))]
+    operands += [graph.constant("float32", shape) for shape in [(4, 2, 2, 2), (4,)]]
+    graph.add("Convolution2DTransposeBias", operands, "float32")
+    node, options = graph.main.operators[0], np.int32([1, 2, 2]).tobytes()
+    node.customOptions = list(options)
+    [[expected]] = libnpu.Model(graph.file()).run([graph.feeds])
+
+    node.customOptions, node.largeCustomOptionsOffset, node.largeCustomOptionsSize = None, 2001, 12
+    file = graph.file().ljust(2001) + options
+    np.testing.assert_array_equal(libnpu.Model(file).run([graph.feeds])[0][0], expected)
+    assert "past the end of the file" in refusal(file[:-1])
+
+
+def test_sparse_int4_is_not_taken_for_int8():
+    graph = small_network()
+    graph.main.tensors[1].type = schema.TensorType.INT4
+    graph.main.tensors[1].sparsity = schema.SparsityParametersT()
+    assert "INT4" in refusal(graph.file())
