@@ -4,5 +4,5 @@
 
 .PHONY: test
 
-test: everything python guest-kernels test-sanitizers
+test: everything python guest-kernels fuzzers test-sanitizers
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j $$(nproc) $(CTEST_FLAGS)
