@@ -41,10 +41,12 @@ if(NPU_SANITIZE)
 endif()
 
 # Lets `target` run where libstdc++ is older than the compiler's. The sanitizers' own libraries
-# need the shared one.
+# need the shared one. libgcc stays shared: glibc ends a thread through that unwinder, and a second
+# copy aborts when it meets the other's state.
 function(npu_link_runtime_statically target)
   if(NOT NPU_SANITIZE)
-    target_link_options(${target} PRIVATE
-      -static-libstdc++ -static-libgcc LINKER:--exclude-libs,libstdc++.a:libgcc.a:libgcc_eh.a)
+    target_link_options(${target} PRIVATE -static-libstdc++ LINKER:--exclude-libs,libstdc++.a)
+    # std::format brings in a conversion of bfloat16 that Debian 12's shared libgcc lacks.
+    target_link_options(${target} PRIVATE LINKER:--undefined=__extendbfsf2,-lgcc)
   endif()
 endfunction()

@@ -43,7 +43,10 @@ def binaries(prefix):
 def test_binaries_need_nothing_of_the_toolchain(binaries):
     for path in binaries:
         dynamic = run("readelf", "--dynamic", path)
-        assert "libstdc++" not in dynamic and "libgcc" not in dynamic, path
+        assert "libstdc++" not in dynamic, path
+        # Debian 12's libgcc is GCC 12's.
+        needed = re.findall(r"Name: GCC_(\d+)", run("readelf", "--version-info", path))
+        assert all(int(version) <= 12 for version in needed), path
         for folders in re.findall(r"(?:runpath|rpath): \[(.*)\]", dynamic):
             assert all(folder.startswith("$ORIGIN") for folder in folders.split(":")), path
         exported = run("nm", "--dynamic", "--defined-only", path)
