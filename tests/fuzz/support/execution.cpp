@@ -116,7 +116,7 @@ bool is_light(const Schedule& schedule) {
 
 void execute(const Program& program) {
   std::minstd_rand random(std::hash<std::string>()(program.outputs[0].name));
-  const std::vector<Isa>& isas = available_isas();
+  const std::span isas(std::ranges::find(available_isas(), default_isa()), available_isas().end());
   const Target target{random() % 2 == 0 ? isas.front() : isas[random() % isas.size()],
                       random() % 4 == 0 ? 3 : 1};
   Schedule schedule;
