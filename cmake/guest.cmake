@@ -22,7 +22,8 @@ function(npu_guest_test name)
                        ${test_OPTIONS} -- ${program} ${test_COMMAND})
       # npu-vm keeps the time limit, since a first run also builds the kernel.
       set_tests_properties(${name}.${kernel}.${transport} PROPERTIES
-        LABELS guest TIMEOUT 7200 ENVIRONMENT_MODIFICATION TEST_TMPDIR=set:/run/tmp/)
+        LABELS guest TIMEOUT 7200 FAIL_REGULAR_EXPRESSION "\\[  SKIPPED \\]"
+        ENVIRONMENT_MODIFICATION TEST_TMPDIR=set:/run/tmp/)
     endforeach()
   endforeach()
 endfunction()
