@@ -19,6 +19,8 @@ namespace {
 std::atomic<uint64_t> allocation_count = 0;
 }
 
+// A sanitizer owns malloc. Otherwise libnpu has an operator new of its own, which calls malloc.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
   allocation_count.fetch_add(1, std::memory_order_relaxed);
   return std::malloc(std::max<size_t>(size, 1));
@@ -37,6 +39,14 @@ void operator delete(void* memory) noexcept {
 void operator delete(void* memory, size_t /*size*/) noexcept {
   std::free(memory);
 }
+#else
+extern "C" void* __libc_malloc(size_t size);
+
+extern "C" [[gnu::visibility("default")]] void* malloc(size_t size) noexcept {
+  allocation_count.fetch_add(1, std::memory_order_relaxed);
+  return __libc_malloc(size);
+}
+#endif
 
 namespace npu::test {
 namespace {

@@ -62,7 +62,7 @@ class Barrier {
 // Zeroed memory from outside the library: a udmabuf in a guest, else a memfd.
 UniqueFd foreign_memory(size_t size);
 
-// Calls of operator new so far, by any thread.
+// Allocations so far, by any thread.
 uint64_t allocations();
 
 }  // namespace npu::test
