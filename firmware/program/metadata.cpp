@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "firmware/program/metadata.h"
 
+#include <array>
 #include <utility>
 
 #include "firmware/program/checker.h"
@@ -51,6 +52,22 @@ auto write_all(FlatBufferBuilder& builder, const std::vector<Item>& items) {
   offsets.reserve(items.size());
   for (const Item& item : items) offsets.push_back(write(builder, item));
   return builder.CreateVector(offsets);
+}
+
+// The verifier holds a list only to the alignment of its length, and unpacking reads in place.
+void check_wide_lists(const format::Operation& stored) {
+  std::array<const flatbuffers::Vector<int64_t>*, 3> lists{};
+  if (const auto* reshape = stored.attributes_as_Reshape()) lists = {reshape->shape()};
+  if (const auto* broadcast = stored.attributes_as_Broadcast()) lists = {broadcast->shape()};
+  if (const auto* pad = stored.attributes_as_Pad()) lists = {pad->before(), pad->after()};
+  if (const auto* slice = stored.attributes_as_Slice()) {
+    lists = {slice->starts(), slice->steps(), slice->extents()};
+  }
+  for (const auto* list : lists) {
+    if (list == nullptr || list->size() == 0) continue;
+    require(reinterpret_cast<uintptr_t>(list->Data()) % alignof(int64_t) == 0, Code::InvalidModel,
+            "the .npu file's metadata is misaligned; compile the model again");
+  }
 }
 
 // FlatBuffers lets many fields share one list, so a small file could unfold into a huge program.
@@ -114,6 +131,7 @@ class Reader {
   Operation read(const format::Operation* stored) {
     auto attributes = std::make_shared<format::OperatorUnion>();
     if (stored->attributes() != nullptr) {
+      check_wide_lists(*stored);
       attributes->type = stored->attributes_type();
       attributes->value =
           format::OperatorUnion::UnPack(stored->attributes(), attributes->type, nullptr);
