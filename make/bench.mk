@@ -23,7 +23,7 @@ bench-library: everything
 	@$(BUILD)/bin/npu bench --device embedded $(SMALL_MODEL)
 	@$(BUILD)/bin/conversion-benchmark
 
-# Models from Hugging Face, which no kernel was tuned on.
+# Models from Hugging Face, which are not in the corpus.
 bench-hub: everything python
 	@corpus=$$(PYTHONPATH=tests "$$(scripts/python-env hub)/bin/python" -B \
 	  tests/userspace/compiler/onnx/hub_corpus.py) && NPU_CORPUS=$$corpus $(PEERS) --only runs
